@@ -20,7 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 from airspark.air.calendar import day_number
 from airspark.cluster.dispatch import Cluster
 from airspark.config import JobOptions, Options, load_settings, resolved
-from airspark.console import notice
+from airspark.console import warn
 from airspark.pipeline.forecasting.backtest import Period, hourly_predictions, parse_date, predictions
 from airspark.pipeline.forecasting.dataframes import (
     as_text,
@@ -29,6 +29,7 @@ from airspark.pipeline.forecasting.dataframes import (
     prepare,
     rows_to_spark,
     scratch_folder,
+    with_settings,
 )
 from airspark.pipeline.forecasting.feature_table import feature_table
 from airspark.pipeline.forecasting.forecast import forecast as forecast_days
@@ -36,6 +37,7 @@ from airspark.pipeline.forecasting.hourly_forecast import hourly_pieces, latest_
 from airspark.pipeline.forecasting.model import Model
 from airspark.pipeline.forecasting.train import train as train_days
 from airspark.pipeline.operations.export import open_table
+from airspark.pipeline.operations.freshness import monitor_statuses, stale_data
 from airspark.pipeline.reading import frames
 from airspark.pipeline.reading.daily import daily_table
 from airspark.pipeline.reading.frames import AnyFrame
@@ -163,8 +165,8 @@ def train(
     own_folder = f"{resolved(folder, os.getcwd())}/{uuid.uuid4().hex}"
     trained = train_days(lambda: cluster, days, issue_day, chosen, own_folder)
     for pollutant, reason in trained.skipped.items():
-        notice(f"No model of {pollutant}: {reason}")
-    return trained.models
+        warn(f"No model of {pollutant}: {reason}")
+    return {pollutant: with_settings(model, chosen) for pollutant, model in trained.models.items()}
 
 
 def forecast(
@@ -181,7 +183,8 @@ def forecast(
     readings : Spark or pandas DataFrame
         The last 430 days are used.
     models : mapping of str to Model
-        From `train`. They set `standard`, `issue_hour`, `horizons` and `extra_columns`.
+        From `train`. They set `standard`, `issue_hour`, `horizons` and `extra_columns`. Their
+        other settings, such as `timezone` and `areas`, hold unless given; `outlook` and `weather` do not.
     as_of : date, time or "now", optional
         The issue day, which cannot be before the models'. By default, the readings' last day.
     scratch, **settings
@@ -192,6 +195,7 @@ def forecast(
     DataFrame
         The rows of forecast.csv, one for each site, pollutant and horizon (in days). `forecast`, `lower`
         and `upper` are in `unit`, and `probability` is the chance of reaching `threshold`.
+        Stale readings give a warning, and an InputError if no site has a value in the last 30 days.
 
     Examples
     --------
@@ -199,6 +203,8 @@ def forecast(
     """
     cluster, days, issue_day, chosen = prepare(readings, settings, scratch, as_of, models=models)
     rows = forecast_days(cluster, days, models, [issue_day], chosen)
+    for _, text in stale_data(monitor_statuses(days.sites, days.summary, rows, issue_day, chosen), chosen):
+        warn(text)
     return rows_to_spark(cluster, [rows], days.grids.folder).drop("observed")
 
 

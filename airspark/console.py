@@ -24,15 +24,27 @@ def notice(text: str, level: int = logging.INFO) -> None:
     logger.log(level, text)
 
 
+def warn(text: str) -> None:
+    """A notice that whoever uses the results needs too. Within a job it is published with them."""
+    notice(text, logging.WARNING)
+
+
 def log_crash(what: str, error: BaseException) -> None:
     """Log a traceback. It is passed as text, so that no handler sees a URL's secrets."""
     logger.error(without_secrets(f"{what}\n{''.join(traceback.format_exception(error))}"))
 
 
 @contextmanager
-def recording() -> Iterator[io.StringIO]:
-    """Collect the lines that are logged within the block."""
+def recording(warnings: list[str]) -> Iterator[io.StringIO]:
+    """Collect the lines that are logged within the block, and add those that `warn` to `warnings`."""
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING and record.getMessage() not in warnings:
+            warnings.append(record.getMessage())
+        return True
+
     handler, level = logging.StreamHandler(io.StringIO()), logger.level
+    handler.addFilter(collect)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
     logger.addHandler(handler)
     logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))

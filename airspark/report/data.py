@@ -61,6 +61,7 @@ class ReportData:
     hourly: pd.DataFrame = field(default_factory=pd.DataFrame)  # hourly.csv's rows
     recent_hours: pd.DataFrame = field(default_factory=pd.DataFrame)  # site, pollutant, time, value
     suspects: pd.DataFrame = field(default_factory=pd.DataFrame)  # suspects.csv's rows
+    zones: Mapping[str, str] = field(default_factory=dict)  # area: the time zone of most of its sites
     data_until: datetime | None = None  # the end of the newest reading, with its offset from UTC
     open_meteo: bool = False  # whether the weather came from it
     cams: bool = False  # and chemistry too

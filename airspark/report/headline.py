@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from airspark.air.calendar import to_date
+from airspark.console import named
 from airspark.report import words
 from airspark.report.bulletin import overridden
 from airspark.report.data import ReportData, hours_issued
 from airspark.report.trust import Trust, trust_in
+from airspark.report.verification import AlertRecord
 
 SIMULATED = "Simulated network: these readings and forecasts are not real."
 _NAMED = 3  # a banner names up to this many of a pollutant's sites
@@ -65,6 +67,23 @@ def headline(report: ReportData) -> Headline:
         dates=sorted(rows["date"].drop_duplicates()),
         pollutants=[_summary(report, pollutant, its_rows) for pollutant, its_rows in by_pollutant],
     )
+
+
+def all_warnings(report: ReportData) -> list[str]:
+    """The one list in summary.json and forecast.json: all that the page or the terminal warns of."""
+    texts = [*report.run.warnings]
+    texts += [banner.text for banner in _run_banners(report) + _row_banners(report.rows)]
+    for pollutant in report.forecast["pollutant"].unique():
+        if (alerts := trust_in(report, pollutant).alerts) and any(alerts) and alerts.worse:
+            texts.append(alerts_note(pollutant, alerts))
+    if report.run.set_aside:
+        texts.append(f"Set aside, and not used: {named(list(report.run.set_aside), _NAMED)}.")
+    return list(dict.fromkeys(texts))
+
+
+def alerts_note(pollutant: str, alerts: AlertRecord) -> str:
+    worse = " did worse than persistence's: they" if alerts.worse else ""
+    return f"{words.pollutant(pollutant)} alerts{worse} {alerts}."
 
 
 def _verdict(rows: pd.DataFrame) -> str:

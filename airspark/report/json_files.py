@@ -5,6 +5,7 @@ import json
 import pandas as pd
 
 from airspark.report.data import ReportData
+from airspark.report.headline import all_warnings
 
 SCHEMA = 1
 _FORECASTS = [
@@ -29,7 +30,7 @@ def forecast_json(report: ReportData) -> bytes:
             "categories": [each.model_dump(exclude={"bands"}) for each in standard.categories],
             "notes": {name: rule.note for name, rule in standard.rules.items() if rule.note},
         },
-        "warnings": list(report.run.warnings),
+        "warnings": all_warnings(report),
     }
     members = {name: _text(value) for name, value in head.items()}
     members["bulletin"] = _array(_objects(report.bulletin))

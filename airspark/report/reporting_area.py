@@ -1,5 +1,6 @@
 """The bulletin in the layout of AirNow's reportingarea.dat: 17 fields between pipes, with no header."""
 
+from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,23 +13,24 @@ _STATE = r", ([A-Z]{2})(?:-[A-Z]{2})*$"  # as EPA's metropolitan areas end
 _SOURCE = "airspark"
 
 
-def reporting_area(bulletin: pd.DataFrame, by_pollutant: pd.DataFrame, timezone: str | None) -> bytes:
+def reporting_area(bulletin: pd.DataFrame, by_pollutant: pd.DataFrame, zones: Mapping[str, str]) -> bytes:
     """A line for each area, day and pollutant, the main one first. An override stands alone.
 
-    `by_pollutant` has the model's `aqi` and `category` for each of those.
+    `by_pollutant` has the model's `aqi` and `category` for each of those. `zones` is by area.
     """
     days = bulletin.assign(discussion=_discussion(bulletin), main=bulletin["pollutant"])
     own = ["pollutant", "aqi", "category"]
     others = days[days["forecaster"] == ""].drop(columns=own).merge(by_pollutant[[*_KEYS, *own]], on=_KEYS)
     rows = pd.concat([days, others[others["pollutant"] != others["main"]]]).sort_values(_KEYS, kind="stable")
-    zones = {
-        day: (timezone and ZoneInfo(timezone).tzname(day.replace(hour=12))) or "" for day in set(days["date"])
-    }
+    zone_names = [
+        ZoneInfo(zones[area]).tzname(day.replace(hour=12)) if zones.get(area) else ""
+        for area, day in zip(rows["area"], rows["date"], strict=True)
+    ]
     fields = [
         rows["issued"].dt.strftime("%m/%d/%y"),
         rows["date"].dt.strftime("%m/%d/%y"),
         "",
-        rows["date"].map(zones),
+        zone_names,
         rows["horizon"].astype(str),
         "F",
         np.where(rows["pollutant"] == rows["main"], "Y", "N"),

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from airspark.report import words
 from airspark.report.data import ReportData
-from airspark.report.headline import Headline, headline
+from airspark.report.headline import Headline, alerts_note, headline
 from airspark.report.rows import chips
 
 _PIPED_WIDTH = 1000  # so that a log gets whole lines
@@ -67,9 +67,7 @@ def _notes(top: Headline) -> Iterator[Text]:
     yield _text(key.replace("out of fold", "out of fold (on training days that were held out)"), "dim")
     for summary in top.pollutants:
         if (alerts := summary.trust.alerts) and any(alerts):
-            worse = " did worse than persistence's: they" if alerts.worse else ""
-            text = f"{words.pollutant(summary.pollutant)} alerts{worse} {alerts}."
-            yield _text(text, "yellow" if alerts.worse else "dim")
+            yield _text(alerts_note(summary.pollutant, alerts), "yellow" if alerts.worse else "dim")
 
 
 def _text(content: str, style: str = "") -> Text:

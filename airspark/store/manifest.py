@@ -1,6 +1,6 @@
 """The manifest: the state of a store, which names every file that counts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -90,6 +90,17 @@ class Issue(Record):
         return self.path, f"{SCORED}/{self.scored}" if self.scored else spare_of(self.path)
 
 
+def issues_that_count(issues: Sequence[Issue]) -> list[Issue]:
+    """Those that are verified and exported, by day and then in the order of issue.
+
+    A night that was made up counts only if nothing was published on its day. Where several of a day's issues
+    forecast the same thing, the last counts.
+    """
+    published = {issue.day for issue in issues if not issue.made_up}
+    counted = [issue for issue in issues if not (issue.made_up and issue.day in published)]
+    return sorted(counted, key=lambda issue: issue.day)
+
+
 class Override(Record):
     """A forecaster's word on an area and day. One with no category clears the one before."""
 
@@ -104,6 +115,7 @@ class Override(Record):
     value: float | None = None
     pollutant: str = ""
     alert: bool = False
+    model_warning: str = ""  # the model's `warn_category` when it was made
 
 
 class Publication(Record):

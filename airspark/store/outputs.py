@@ -1,6 +1,7 @@
 """The files that a run adds to a store, apart from readings and model arrays."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -53,7 +54,10 @@ def write_issued(transaction: Transaction, frame: pd.DataFrame) -> None:
 
 
 def read_issued(store: Store, issue: Issue) -> pd.DataFrame:
-    return read_table(store.url(issue.path)).to_pandas()
+    """From its second file, if the first is damaged."""
+    with suppress(FileNotFoundError, DamagedFileError):
+        return read_table(store.url(issue.path)).to_pandas()
+    return read_table(store.url(issue.paths[1])).to_pandas().drop(columns="observed", errors="ignore")
 
 
 def write_scored(transaction: Transaction, issue: Issue, frame: pd.DataFrame) -> str:

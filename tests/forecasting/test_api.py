@@ -45,6 +45,19 @@ def test_a_users_dataframe_gives_the_jobs_forecast(lab, cluster):
         api.forecast(readings, models, as_of="2024-12-01")
 
 
+def test_a_forecast_keeps_the_models_settings_and_speaks_of_stale_readings(lab, cluster, caplog):
+    table = lab.network(3, 0.5)
+    given = {"timezone": "Asia/Tokyo", "areas": {"Hills": ["simulated-0001"]}, "mlp": {"updates": 2000}}
+    saved = api.train(table, lab.path(), **given)["pm25"].model_dump_json()
+    models = {"pm25": api.Model.model_validate_json(saved)}
+    rows = api.forecast(table, models, as_of="2025-01-10T16:00Z").toPandas()
+    assert set(rows["issued"]) == {date(2025, 1, 10)} and "Hills" in set(rows["area"])
+    assert "The pm25 data is stale" in caplog.text
+    assert "Vale" in set(api.forecast(table, models, areas={"Vale": ["simulated-0001"]}).toPandas()["area"])
+    with pytest.raises(InputError, match="no site has a valid value"):
+        api.forecast(table, models, as_of="2025-03-01")
+
+
 def test_every_setting_is_a_typed_keyword():
     assert set(JobOptions.__annotations__) == {"config", *Settings.model_fields}
 

@@ -150,7 +150,8 @@ def test_airnows_layout_has_a_line_for_each_pollutant_with_the_main_one_first():
     ozone = dict(pollutant="o3", forecast=0.07, warn_category=SENSITIVE, alert=True, age=3, late=True)
     rows = forecasts(dict(pollutant="no2"), ozone).assign(area="Reno-Sparks, NV-CA")
     by_pollutant = summarise(rows, [*KEYS, "pollutant"], US)
-    text = reporting_area(with_overrides(bulletin(rows, US), [], US), by_pollutant, "America/Los_Angeles")
+    zones = {"Reno-Sparks, NV-CA": "America/Los_Angeles"}
+    text = reporting_area(with_overrides(bulletin(rows, US), [], US), by_pollutant, zones)
     start, place = "06/01/24|06/02/24||PDT|1|F", "Reno-Sparks, NV-CA|NV|1.0000|2.0000"
     end = f"Yes|Be ready for {SENSITIVE}. Based on a site whose data is 3 d old.|airspark"
     assert text.decode().splitlines() == [

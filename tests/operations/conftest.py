@@ -91,6 +91,12 @@ class Agency:
         return json.loads((self.store / "summary.json").read_text())
 
     @property
+    def warnings(self):
+        """The summary's, but for the two that the network's being simulated and past gives."""
+        usual = "Simulated network", "Not a current forecast"
+        return [text for text in self.summary["warnings"] if not text.startswith(usual)]
+
+    @property
     def manifest(self):
         return Store(str(self.store)).require()
 

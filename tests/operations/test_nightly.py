@@ -55,8 +55,8 @@ def test_a_poisoned_model_is_refused_every_night_until_its_delivery_is_withdrawn
             {"pm25": 1},
         )
         assert decision["mae"] > 1.1 * decision["serving_mae"]
-    assert poison in summary["warnings"][-1]
-    assert "day-2.csv" not in summary["warnings"][-1]
+    assert poison in " ".join(summary["warnings"])
+    assert "day-2.csv" not in " ".join(summary["warnings"])
 
     ingest([], agency.settings(), withdraw=[poison])
     summary = agency.night(2)
@@ -77,7 +77,7 @@ def test_a_failed_training_leaves_a_forecast_from_the_last_good_model(establishe
 
     summary = established.night(9)
     assert summary["status"] == 3
-    assert [text.split(":")[0] for text in summary["warnings"][1:]] == [
+    assert [text.split(":")[0] for text in summary["warnings"][1:3]] == [
         "The pm25 data is stale",
         "The pm25 model is stale",
     ]

@@ -237,9 +237,10 @@ def test_a_pollutant_that_has_been_silent_for_over_a_month_gives_status_3(establ
     established.deliver("pm10.csv", old)
     summary = established.night(0, pollutants=["pm10", "pm25"])
     assert summary["status"] == 3
-    assert [text.partition(":")[0] for text in summary["warnings"]] == ["The pm10 data is stale"]
+    warnings = established.warnings
+    assert [text.partition(":")[0] for text in warnings] == ["The pm10 data is stale", "PM10 has no forecast"]
     assert command("forecast", "--store", established.store, "--as-of", established.day(0)) == 0
-    assert established.summary["warnings"] == summary["warnings"]
+    assert established.warnings == warnings
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from airspark.air.features.grid import delay
 from airspark.air.reviews import Review
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.config import Settings
-from airspark.console import notice
+from airspark.console import warn
 from airspark.errors import InputError
 from airspark.pipeline.daily.monitors import capture, latest_full_day, summarise
 from airspark.pipeline.daily.suspects import LISTED_DAYS, LISTED_ROWS, suspect_rows
@@ -132,7 +132,7 @@ def _check_choices(days: DailyDataset, settings: Settings) -> None:
     if settings.pollutants and not found:
         raise InputError(f"the readings hold no valid day of {' or '.join(settings.pollutants)}")
     if strangers := {site for sites in settings.areas.values() for site in sites} - set(days.sites["site"]):
-        notice(f"`areas` names sites that have no readings: {', '.join(sorted(strangers))}")
+        warn(f"`areas` names sites that have no readings: {', '.join(sorted(strangers))}")
     if settings.threshold and len(set(found) - set(settings.thresholds)) > 1:
         raise InputError(
             f"one threshold cannot serve {', '.join(found)}: write --threshold {found[0]}="

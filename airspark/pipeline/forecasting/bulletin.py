@@ -1,11 +1,11 @@
 """The bulletin: one category for each area and day. docs/publishing.md describes its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from airspark.air.calendar import to_dates
+from airspark.air.calendar import day_number, to_date, to_dates
 from airspark.air.standards import Standard
 from airspark.pipeline.forecasting.area_chances import area_chances
 from airspark.pipeline.forecasting.areas import EVERYWHERE, highest, summarise
@@ -70,6 +70,32 @@ def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard:
     for name, values in changes.items():
         table.loc[found.index, name] = values
     return _explained(table, standard)
+
+
+def standing_overrides(overrides: Sequence[Override]) -> dict[tuple[str, int], Override]:
+    """By area and day, the last that was made, unless it was cleared."""
+    last = {(each.area, each.day): each for each in overrides}
+    return {key: each for key, each in last.items() if each.category}
+
+
+def override_doubts(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> Iterator[str]:
+    """A warning for each override that the model has overtaken, or whose area the bulletin `table` lacks."""
+    if table.empty:
+        return
+    days = table["date"].map(day_number)
+    warned = dict(zip(zip(table["area"], days, strict=True), table["model_warn_category"], strict=True))
+    level = {name: number for number, name in enumerate(standard.names)}
+    forecast_days, issue_day = set(days), day_number(table["issued"].max())
+    for (area, day), each in standing_overrides(overrides).items():
+        if day not in forecast_days or each.issue_day > issue_day:
+            continue
+        said = f"The override of {area!r} on {to_date(day)} ({each.category}, by {each.name})"
+        if (area, day) not in warned:
+            yield f"{said} is not published: the bulletin has no such area. Move it or --clear it."
+        elif each.category not in level:
+            yield f"{said} is not published: the standard has changed. Renew or --clear it."
+        elif level.get(warned[area, day], -1) > max(level[each.category], level.get(each.model_warning, -1)):
+            yield f"{said} stands, but the model now warns of {warned[area, day]}. Renew or --clear it."
 
 
 def with_outcomes(table: pd.DataFrame, rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:

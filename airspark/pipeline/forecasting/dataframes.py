@@ -1,6 +1,7 @@
 """Behind the Python API: from a user's DataFrame to the daily table, and from forecasts to a DataFrame."""
 
 import atexit
+import json
 import os
 import tempfile
 import uuid
@@ -14,10 +15,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from airspark.air.calendar import to_date
+from airspark.air.features.grid import ACTIVE_DAYS
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import lasting_session
 from airspark.config import Settings, load_settings, resolved
-from airspark.console import notice
+from airspark.console import warn
 from airspark.errors import InputError
 from airspark.pipeline import clock
 from airspark.pipeline.daily.dataset import DailyDataset, build_days
@@ -27,7 +29,10 @@ from airspark.pipeline.reading import frames
 from airspark.pipeline.reading.frames import AnyFrame
 from airspark.pipeline.weather.fetch import fetch_weather
 from airspark.store.files import read_table, remove, write_table
+from airspark.urls import without_secrets
 
+# Where the data and the cluster are, and what a model records by itself.
+_OF_ONE_CALL = {"inputs", "outlook", "weather", "store", "master", "pollutants", "threshold", "thresholds"}
 _HOURLY = (
     "site string, time timestamp_ntz, pollutant string, issued timestamp_ntz, lead long, forecast double, "
     "lower double, upper double, unit string, area string, persistence double, observed double"
@@ -57,11 +62,15 @@ def prepare(
     first_issue_day: int | None = None,
     models: Mapping[str, Model] | None = None,
 ) -> Prepared:
-    """The daily table as known at `as_of`. Any `models` decide the settings that they depend on."""
+    """The daily table as known at `as_of`. Any `models` supply the settings that are not given."""
     given = dict(options) if models is None else _as_trained(options, models)
     outlook = given.pop("outlook") if hasattr(given.get("outlook"), "columns") else None
     readings = frames.checked(readings)
-    settings = frames.with_extra_columns(readings, load_settings(**given), choose=models is None)
+    settings = load_settings(**given)
+    if models:
+        chosen = settings.model_dump(mode="json", exclude_unset=True)
+        settings = Settings.model_validate(next(iter(models.values())).settings | chosen)
+    settings = frames.with_extra_columns(readings, settings, choose=models is None)
     until, cluster = (
         clock.issue_day(None if as_of is None else as_text(as_of), settings),
         cluster_of(readings, settings),
@@ -69,16 +78,24 @@ def prepare(
     folder = scratch_folder(cluster, scratch)
     stored = frames.from_frame(cluster, readings, folder, settings)
     for warning in fetch_weather(stored, settings, until, first_issue_day):
-        notice(warning)
+        warn(warning)
     if outlook is not None:
         outlook = frames.outlooks_from_frame(cluster, outlook, stored.network, f"{folder}/outlooks", settings)
     days = build_days(cluster, stored, settings, folder, until, outlook)
     days.require_whole()
-    issue_day = days.issue_day() if until is None else until
+    issue_day = clock.latest_issue_day(days, settings) if until is None else until
     for pollutant, model in (models or {}).items():
         if model.trained_through > issue_day:
             raise InputError(f"the {pollutant} model was trained past the issue day, {to_date(issue_day)}")
+    if models is not None and not (days.summary["last_day"] >= issue_day - ACTIVE_DAYS).any():
+        raise InputError(f"no site has a valid value in the {ACTIVE_DAYS} days up to {to_date(issue_day)}")
     return Prepared(cluster, days, issue_day, settings)
+
+
+def with_settings(model: Model, settings: Settings) -> Model:
+    """The model with the settings that were given for its training, as a store keeps them."""
+    given = settings.model_dump_json(exclude_unset=True, exclude=_OF_ONE_CALL)
+    return model.model_copy(update={"settings": json.loads(without_secrets(given))})
 
 
 def cluster_of(readings: AnyFrame, settings: Settings) -> Cluster:

@@ -103,7 +103,7 @@ def latest_hours(
     counts = np.zeros(48, int)
     for hours in panel.columns.values():
         counts += (~np.isnan(hours)).sum(axis=0).ravel()
-    counts = counts[: settings.issue_hour + clock.hours_past_issue(as_of, settings)]
+    counts = counts[: settings.issue_hour + clock.hours_past_issue(issue_day, as_of, settings)]
     return days, max(
         0, int(np.flatnonzero(counts > counts.max() / 2).max(initial=0)) + 1 - settings.issue_hour
     )

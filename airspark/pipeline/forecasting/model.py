@@ -1,5 +1,7 @@
 """The record of a trained model."""
 
+from typing import Any
+
 from pydantic import Field
 
 from airspark.air.record import TrainingRecord
@@ -22,4 +24,5 @@ class Model(TrainingRecord):
     binding: dict[str, str | int]
     regions: list[Region]
     extra_columns: tuple[str, ...] = ()  # the user's own inputs that it was given
+    settings: dict[str, Any] = Field(default_factory=dict)  # given to `api.train`; `api.forecast` uses them
     cuts: list[float] = Field(default_factory=list)  # of an event, then of each category from the second on

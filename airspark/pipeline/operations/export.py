@@ -23,7 +23,7 @@ from airspark.pipeline.reading.plain_table import plain_schema, plain_table
 from airspark.store.damage import damaged_files
 from airspark.store.files import read_table, remove, write_table
 from airspark.store.layout import Store
-from airspark.store.manifest import READINGS, Issue, Manifest
+from airspark.store.manifest import READINGS, Issue, Manifest, issues_that_count
 from airspark.store.readings import Readings
 
 # One process writes this many readings in about the time that Spark would save.
@@ -96,7 +96,7 @@ def _write(table: Table, urls: Sequence[str], number: int) -> int:
 
 
 def _readings(store: Store, manifest: Manifest, settings: Settings) -> Table:
-    readings = _sound_readings(store, manifest, settings)
+    readings = sound_readings(store, manifest, settings)
     rows = partial(plain_table, places=readings.sites, settings=settings)
     return _by_sites(readings, rows, plain_schema(settings))
 
@@ -107,7 +107,7 @@ def _daily(store: Store, manifest: Manifest, settings: Settings) -> Table:
     def rows(sites: Iterable[SiteSeries]) -> pa.Table:
         return daily.daily_table((_without_rejected(series, reviews) for series in sites), settings)
 
-    return _by_sites(_sound_readings(store, manifest, settings), rows, daily.SCHEMA)
+    return _by_sites(sound_readings(store, manifest, settings), rows, daily.SCHEMA)
 
 
 def _without_rejected(series: SiteSeries, reviews: Sequence[Review]) -> SiteSeries:
@@ -119,7 +119,7 @@ def _without_rejected(series: SiteSeries, reviews: Sequence[Review]) -> SiteSeri
     return series
 
 
-def _sound_readings(store: Store, manifest: Manifest, settings: Settings) -> Readings:
+def sound_readings(store: Store, manifest: Manifest, settings: Settings) -> Readings:
     if damaged := damaged_files(store, Manifest(log=manifest.log)):
         raise DamagedFileError(f"{store.url(min(damaged))} is damaged or missing: run `airspark repair`")
     return Readings(store.url(READINGS), manifest.deliveries, settings)
@@ -142,7 +142,7 @@ def _forecasts(store: Store, manifest: Manifest, settings: Settings) -> Table:
     types |= {"date": pa.date32(), "issued": pa.date32(), "issued_at": pa.timestamp("us")}
     schema = pa.schema(types | {"observed": pa.float64()})
     groups: dict[int, list[Issue]] = {}
-    for issue in manifest.issues:
+    for issue in issues_that_count(manifest.issues):
         groups.setdefault(issue.day // _DAYS_PER_FILE, []).append(issue)
     return Table(schema, [partial(_last_issued, store.root, groups[key], schema) for key in sorted(groups)])
 

@@ -18,11 +18,11 @@ from airspark.pipeline.forecasting.hourly_forecast import (
 )
 from airspark.pipeline.forecasting.model import Model
 from airspark.pipeline.operations.job import Job
-from airspark.pipeline.operations.verify import in_rising_precedence, of_standard
+from airspark.pipeline.operations.verify import of_standard
 from airspark.report.csv import csv_bytes
 from airspark.report.data import RECENT_DAYS
 from airspark.store.files import read_table, write_table
-from airspark.store.manifest import Issue
+from airspark.store.manifest import Issue, issues_that_count
 
 
 def issue_hours(
@@ -49,12 +49,10 @@ def published_hours(job: Job, days: DailyDataset) -> tuple[pd.DataFrame, dict[st
         for each in manifest.issues
         if each.hours_delay is not None and each.hours_path not in manifest.damaged
     ]
-    recent = [each for each in in_rising_precedence(kept) if each.day >= latest.day - RECENT_DAYS]
+    counted = issues_that_count([each for each in manifest.issues if each.day >= latest.day - RECENT_DAYS])
+    recent = [each for each in counted if each in kept]
     # Of a day's issues, the last that was made from its earliest hour is verified.
-    by_day = {
-        each.day: each
-        for each in sorted(recent, key=lambda each: (not each.made_up, -(each.hours_delay or 0)))
-    }
+    by_day = {each.day: each for each in sorted(recent, key=lambda each: -(each.hours_delay or 0))}
     needed = {each.run for each in (*by_day.values(), latest) if each in kept}
     job.transaction.change(
         issues=tuple(

@@ -1,7 +1,6 @@
 """What every command that changes the store shares: its transaction, its cluster and its summary."""
 
 import hashlib
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -9,7 +8,7 @@ from functools import cached_property
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
 from airspark.config import Settings
-from airspark.console import log_crash, named, notice, recording
+from airspark.console import log_crash, named, notice, recording, warn
 from airspark.errors import InputError
 from airspark.pipeline import clock
 from airspark.pipeline.daily.dataset import DailyDataset, updated_days
@@ -50,7 +49,7 @@ class Job:
         self.parsed: Sequence[Delivery] = ()
         self._outlooks: Outlooks | None = None
         self._stack = stack
-        self._log = stack.enter_context(recording())
+        self._log = stack.enter_context(recording(self.summary.warnings))
 
     @property
     def manifest(self) -> Manifest:
@@ -143,10 +142,10 @@ class Job:
         notice(f"Set aside {name}: {reason.removeprefix(name).lstrip(':, ')}")
 
     def warn(self, text: str, stale: bool = False) -> None:
-        self.summary.warnings.append(without_secrets(text))
+        """With `stale`, the results are stale or in doubt, and the exit status is 3."""
+        warn(text)
         if stale:
             self.summary.status = STALE
-        notice(text, logging.WARNING)
 
     def record(self) -> None:
         self.summary.seconds = round((clock.now() - self.summary.started).total_seconds(), 2)
@@ -157,8 +156,8 @@ class Job:
 
 
 @contextmanager
-def start(command: str, settings: Settings, lease: Lease = "work", record: bool = True) -> Iterator[Job]:
-    """Hold the store and check its files. With `record`, a summary and a log are left at the end."""
+def start(command: str, settings: Settings, lease: Lease = "work") -> Iterator[Job]:
+    """Hold the store and check its files. A summary and a log are left at the end."""
     with begin(Store(settings.store), lease) as transaction, ExitStack() as stack:
         job = Job(command, settings, transaction, stack)
         try:
@@ -176,11 +175,9 @@ def start(command: str, settings: Settings, lease: Lease = "work", record: bool 
             # The store itself may be what failed.
             with suppress(Exception):
                 job.store.require(tables=False)
-                if record:
-                    job.record()
+                job.record()
             raise
-        if record:
-            job.record()
+        job.record()
 
 
 def sources_of(deliveries: Sequence[Delivery]) -> str:

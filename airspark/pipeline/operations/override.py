@@ -14,6 +14,7 @@ from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
 from airspark.pipeline import clock
+from airspark.pipeline.forecasting.bulletin import standing_overrides
 from airspark.pipeline.operations.job import Job, start
 from airspark.pipeline.operations.publish import gather, publish_report, with_bulletin
 from airspark.pipeline.operations.snapshot import SNAPSHOT, unpack
@@ -53,27 +54,31 @@ def override(
         if not (published := job.manifest.published):
             raise InputError(f"the store {job.store.root} has no forecast yet: run `airspark forecast`")
         report, files = _as_published(job, published)
-        row = _row(report.bulletin, area, day)
         record = Override(
-            area=row["area"],
+            area=area,
             day=day_number(day),
             issue_day=day_number(report.issue_day),
             made=report.run.published.isoformat(timespec="seconds"),
             name=_text(name),
             note=_text(note),
         )
-        if not clear:
-            judged = _judged(
-                job.settings, report.standard, pollutant or row["model_pollutant"], category, aqi, value
-            )
-            record = record.model_copy(update=judged)
-        elif not row["forecaster"]:
-            raise InputError(f"{row['area']} has no override on {day}")
+        standing = standing_overrides(job.manifest.overrides)
+        # One whose area has left the bulletin can still be cleared.
+        if clear and (area, record.day) in standing:
+            said = "the override is cleared"
+        else:
+            row = _row(report.bulletin, area, day)
+            fields = {"area": row["area"], "model_warning": row["model_warn_category"]}
+            if not clear:
+                main = pollutant or row["model_pollutant"]
+                fields |= _judged(job.settings, report.standard, main, category, aqi, value)
+            elif not row["forecaster"]:
+                raise InputError(f"{row['area']} has no override on {day}")
+            record = record.model_copy(update=fields)
+            said = f"{record.category or 'the override is cleared'} (the model says {row['model_category']})"
         job.transaction.change(overrides=(*job.manifest.overrides, record))
-        job.summary.warnings += published.warnings
         publish_report(job, report, files, published)
-        said = record.category or "the model's forecast again"
-        notice(f"{row['area']!r} on {day}: {said} (the model says {row['model_category']}).")
+        notice(f"{record.area!r} on {day}: {said}.")
     return job.summary.status
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import mode
 
 import pandas as pd
 
@@ -13,8 +14,14 @@ from airspark.errors import InputError
 from airspark.pipeline import clock
 from airspark.pipeline.daily.dataset import DailyDataset
 from airspark.pipeline.daily.suspects import alarms
-from airspark.pipeline.forecasting.areas import areas, summarise
-from airspark.pipeline.forecasting.bulletin import KEYS, bulletin, with_current_columns, with_overrides
+from airspark.pipeline.forecasting.areas import EVERYWHERE, areas, summarise
+from airspark.pipeline.forecasting.bulletin import (
+    KEYS,
+    bulletin,
+    override_doubts,
+    with_current_columns,
+    with_overrides,
+)
 from airspark.pipeline.forecasting.forecast import chances, forecast, published
 from airspark.pipeline.forecasting.model import Model
 from airspark.pipeline.operations.freshness import monitor_statuses, stale_data, stale_models
@@ -29,6 +36,7 @@ from airspark.readers.counts import RowCounts
 from airspark.report.csv import csv_bytes
 from airspark.report.data import ReportData, RunFacts
 from airspark.report.forecast_page import forecast_page
+from airspark.report.headline import all_warnings
 from airspark.report.json_files import forecast_json, sites_geojson
 from airspark.report.reporting_area import reporting_area
 from airspark.report.terminal import print_headline
@@ -102,11 +110,16 @@ def publish_report(job: Job, report: ReportData, files: Files, publication: Publ
     """Apply the overrides, add the files that they bear on to `files`, and commit. This needs no Spark."""
     report = with_bulletin(job, report)
     rows, standard = report.forecast, report.standard
+    for text in override_doubts(report.bulletin, job.manifest.overrides, standard):
+        job.warn(text, stale=True)
+    warnings = tuple(dict.fromkeys((*publication.warnings, *job.summary.warnings)))
+    report = replace(report, run=replace(report.run, warnings=warnings))
+    job.summary.warnings[:] = all_warnings(report)
     by_pollutant = summarise(rows, [*KEYS, "pollutant"], standard)
     files = files | {
         "bulletin.csv": csv_bytes(report.bulletin),
         "forecast.json": forecast_json(report),
-        "reportingarea.dat": reporting_area(report.bulletin, by_pollutant, job.settings.timezone),
+        "reportingarea.dat": reporting_area(report.bulletin, by_pollutant, report.zones),
         "report.html": forecast_page(report).encode(),
     }
     publication = publication.model_copy(update={"run": job.transaction.run, "files": tuple(files)})
@@ -128,6 +141,7 @@ def _gather(
     facts = _facts(job, days, publication)
     hours, files = published_hours(job, days)
     report = gather_report(frame, days, issue_day, models, next_day, facts, job.settings, hourly=hours)
+    report = replace(report, zones=_area_zones(job, frame))
     statuses = monitor_statuses(days.sites, days.summary, frame, issue_day, job.settings)
     verified = frame[:0].assign(observed=0.0) if recent is None else recent
     tables = {
@@ -141,6 +155,12 @@ def _gather(
     }
     files |= {name: csv_bytes(table) for name, table in tables.items()}
     return report, files | {"sites.geojson": sites_geojson(report, statuses.drop_duplicates("site"))}
+
+
+def _area_zones(job: Job, frame: pd.DataFrame) -> dict[str, str]:
+    """The time zone of most of each area's forecasts, which is empty if it is not known."""
+    zones = frame["site"].map(job.readings.network.zone_name).fillna("")
+    return {area: mode(own) for area, own in zones.groupby(frame["area"].replace("", EVERYWHERE))}
 
 
 def _publish(job: Job, report: ReportData, files: Files, publication: Publication) -> None:
@@ -176,7 +196,6 @@ def _facts(job: Job, days: DailyDataset, publication: Publication) -> RunFacts:
         gate=outcomes.capitalize() or RunFacts.gate,
         gate_notes={name: f"{decision.outcome}: {decision.reason}" for name, decision in decisions.items()},
         skipped=manifest.versions[-1].skipped if manifest.versions else {},
-        warnings=publication.warnings,
         rows=total.model_dump(exclude={"rejected"}),
         rejected={reason: found.rows for reason, found in total.rejected.items() if found.rows},
         set_aside=publication.set_aside,

@@ -19,7 +19,6 @@ from airspark.store.manifest import Decision
 
 def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -> int:
     """Make `patterns` the store's whole input, then train, forecast and report, in one commit."""
-    until = clock.issue_day(as_of, settings)
     sources = find_inputs(patterns, settings)
     with start("run", settings) as job:
         if job.manifest.incremental:
@@ -29,6 +28,7 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
             )
         if job.manifest.held:
             raise InputError(f"a rollback holds {job.store.root}: run `airspark models rollback --release`")
+        until = clock.issue_day(as_of, settings)
         replace_deliveries(job, sources)
         job.transaction.change(serving={}, decisions={})
         days, issue_day = _days(job, until)
@@ -39,11 +39,10 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
 
 
 def train_step(settings: Settings, as_of: str | None = None) -> int:
-    until = clock.issue_day(as_of, settings)
     Store(settings.store).require(tables=False)
     with start("train", settings) as job:
         mend_readings(job)
-        _train(job, *_days(job, until))
+        _train(job, *_days(job, clock.issue_day(as_of, settings)))
         job.transaction.commit()
         state = "held back by the rollback" if job.manifest.held else "serving"
         notice(f"Trained version {job.summary.version}, now {state}.")
@@ -52,9 +51,8 @@ def train_step(settings: Settings, as_of: str | None = None) -> int:
 
 def forecast_step(settings: Settings, as_of: str | None = None) -> int:
     settings = settings_as_trained(Store(settings.store), settings)
-    until = clock.issue_day(as_of, settings)
     with start("forecast", settings, "publish") as job:
-        issue_forecast(job, *_days(job, until), as_of)
+        issue_forecast(job, *_days(job, clock.issue_day(as_of, settings)), as_of)
     return job.summary.status
 
 
@@ -68,7 +66,10 @@ def report_step(settings: Settings) -> int:
 
 def _days(job: Job, until: int | None) -> tuple[DailyDataset, int]:
     days = job.days(until)
-    return days, days.issue_day() if until is None else until
+    if until is not None:
+        return days, until
+    issue_day = clock.latest_issue_day(days, job.settings)
+    return days if issue_day == days.issue_day() else job.days(issue_day), issue_day
 
 
 def _train(job: Job, days: DailyDataset, issue_day: int) -> None:

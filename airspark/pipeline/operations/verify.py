@@ -12,7 +12,8 @@ from airspark.air.standards import POLLUTANTS, Standard, get_standard
 from airspark.pipeline.daily.dataset import DailyDataset
 from airspark.pipeline.operations.job import Job
 from airspark.report.data import RECENT_DAYS
-from airspark.store.manifest import Issue
+from airspark.store.layout import Store
+from airspark.store.manifest import Issue, issues_that_count
 from airspark.store.outputs import read_issued, read_scored, write_scored
 
 _KEYS = ["site", "pollutant", "date"]
@@ -24,7 +25,7 @@ def verify(job: Job, days: DailyDataset, issue_day: int) -> pd.DataFrame | None:
     evidence = dict(zip((issue.run for issue in earlier), _evidence(job, earlier, issue_day), strict=True))
     due = [issue for issue in earlier if issue.scored_on != evidence[issue.run]]
     scored = {}
-    for issue, rows in with_observations(job, days, due):
+    for issue, rows in with_observations(job.store, days, due, get_standard(job.settings.standard)):
         name = write_scored(job.transaction, issue, rows)
         scored[issue.run] = issue.model_copy(update={"scored": name, "scored_on": evidence[issue.run]})
     job.transaction.change(issues=tuple(scored.get(issue.run, issue) for issue in job.manifest.issues))
@@ -32,25 +33,25 @@ def verify(job: Job, days: DailyDataset, issue_day: int) -> pd.DataFrame | None:
 
 
 def with_observations(
-    job: Job, days: DailyDataset, issues: Sequence[Issue]
+    store: Store, days: DailyDataset, issues: Sequence[Issue], standard: Standard
 ) -> Iterator[tuple[Issue, pd.DataFrame]]:
     """Each issue's rows with `observed`, oldest first. It is missing in rows of another standard."""
-    standard = get_standard(job.settings.standard)
     # A month at a time, since observations are gathered on the driver.
     for _, group in groupby(sorted(issues, key=lambda each: each.day), lambda each: each.day // RECENT_DAYS):
         month = list(group)
         values = days.observed(month[0].day, max(issue.last_day for issue in month))
         values = values[[*_KEYS, "value"]].rename(columns={"value": "observed"})
         for issue in month:
-            rows = read_issued(job.store, issue)
+            rows = read_issued(store, issue)
             near = values[values["date"].between(*to_dates([issue.day, issue.last_day]))]
             rows = rows.assign(date=pd.to_datetime(rows["date"])).merge(near, on=_KEYS, how="left")
             yield issue, rows.assign(observed=of_standard(rows, standard)["observed"])
 
 
-def in_rising_precedence(issues: Sequence[Issue]) -> list[Issue]:
-    """Of one day's issues the last counts, but a night that was made up never displaces a published one."""
-    return sorted(issues, key=lambda issue: not issue.made_up)
+def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of some issues that count. A forecast that was issued twice counts as last issued."""
+    rows = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+    return rows.drop_duplicates([*_KEYS, "horizon"], keep="last")
 
 
 def of_standard(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
@@ -67,6 +68,9 @@ def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> list[str]:
     first = np.array([entry.delivery.first_day for entry in entries])
     last = np.array([entry.delivery.last_day for entry in entries])
     read_as = job.settings.model_dump_json(include={"standard", "timezone", "sites", "pollutants", "without"})
+    # The sites table joins sites and sets their days.
+    if listed := job.readings.network.listed:
+        read_as += hashlib.sha256(repr(listed).encode()).hexdigest()
     digests = []
     for issue in issues:
         # A day's 8-hour statistic reaches into the days beside it, and may be known two days later.
@@ -78,13 +82,10 @@ def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> list[str]:
 
 
 def _recent(job: Job, issue_day: int) -> pd.DataFrame | None:
-    """A forecast that was issued twice counts once, as last published."""
     first = issue_day - RECENT_DAYS + 1
     issues = [issue for issue in job.manifest.issues if issue.day < issue_day and issue.last_day >= first]
-    frames = [read_scored(job.store, issue.scored) for issue in in_rising_precedence(issues) if issue.scored]
-    frames = [frame for frame in frames if len(frame)]
-    if not frames:
+    frames = [read_scored(job.store, issue.scored) for issue in issues_that_count(issues) if issue.scored]
+    if not any(map(len, frames)):
         return None
-    rows = pd.concat(frames, ignore_index=True).drop_duplicates([*_KEYS, "horizon"], keep="last")
-    rows = of_standard(rows, get_standard(job.settings.standard))
+    rows = of_standard(last_issued(frames), get_standard(job.settings.standard))
     return rows[rows["date"].between(*to_dates([first, issue_day]))]

@@ -28,6 +28,7 @@ ISSUED = "issued|issued at|issue time"
 # Every reader of outlooks gives these, and then a column per variable. Times are seconds as written, an
 # offset is NaN in local standard time, and `delay` is the usual wait for the run, in seconds.
 STAMPS = ("site", "time", "offset", "hours", "since", "issued", "issued_offset", "delay")
+MAX_COLUMNS = 200  # with a column per variable
 _LATEST = 47_482 * DAY  # 1 January 2100
 _NOT_VARIABLES = {*STAMPS, "delivery", "lead", "name", "area", "latitude", "longitude", "lat", "lon"}
 
@@ -50,6 +51,11 @@ def _recognised(
         for table in tables:
             for header, mapping in _headers(table, settings):
                 found = True
+                if not mapping and len(header.names) > MAX_COLUMNS:
+                    raise InputError(
+                        f"it has {len(header.names):,} columns, and an outlook may have {MAX_COLUMNS}. Drop "
+                        "some, or if each is a site, describe the file in a [[formats]] entry"
+                    )
                 own = settings.model_copy(update=_overrides(mapping))
                 pieces = in_pieces(path, table, header, own)
                 yield from ((piece, mapping) for piece in pieces if len(piece.lines))

@@ -11,6 +11,7 @@ from airspark.store.tiles import Tiles, Wanted
 
 # The table's layers. SERIES has the readings as they came, and the others derive from it or the outlooks.
 SERIES, GRID, OUTLOOK, SUSPECTS, EXTENTS = "series", "grid", "outlook", "suspects", "extents"
+HELD_WEATHER, HELD_OUTLOOK = "held-weather", "held-outlook"  # rows, as SUSPECTS has
 
 _NOWHERE = np.nan, np.nan
 

@@ -18,8 +18,14 @@ LAGS = {"measured": 1, "analysed": _ANALYSIS_DAYS + 1}
 _KEYS = ("site", "issued", "offset", "date", "time", "hours")
 
 
-def outlook_hours(rows: pd.DataFrame, days: range, issue_hour: int, horizons: int) -> Grid:
-    """Each variable's latest values that had been issued by each day's issue time.
+def first_issue_day(rows: pd.DataFrame, issue_hour: int) -> np.ndarray:
+    return -((issue_hour * HOUR - rows["issued"].to_numpy(np.int64)) // DAY)
+
+
+def outlook_hours(
+    rows: pd.DataFrame, days: range, issue_hour: int, horizons: int, only_new: bool = False
+) -> Grid:
+    """Each variable's latest values by each day's issue time; with `only_new`, those since the one before.
 
     `rows` has `issued` and `time` in seconds of local standard time, and the `hours` that a row stands
     for. The arrays are float32 `[days, horizons + 2, 24]`: the hours of the day before the issue day, of
@@ -29,10 +35,11 @@ def outlook_hours(rows: pd.DataFrame, days: range, issue_hour: int, horizons: in
     lengths = rows["hours"].to_numpy(np.int64)
     row = np.repeat(np.arange(len(rows)), lengths)
     hour = (rows["time"].to_numpy(np.int64) // HOUR - np.cumsum(lengths) + lengths)[row] + np.arange(len(row))
-    first_use = -((issue_hour * HOUR - rows["issued"].to_numpy(np.int64)) // DAY)
+    first_use = first_issue_day(rows, issue_hour)[row]
     shape = len(days), horizons + 2, 24
     day = hour // 24 - np.arange(-1, horizons + 1)[:, None]
-    ahead, which = np.nonzero((day >= np.maximum(first_use[row], days.start)) & (day < days.stop))
+    is_known = day == first_use if only_new else day >= first_use
+    ahead, which = np.nonzero(is_known & (day >= days.start) & (day < days.stop))
     cell = np.ravel_multi_index((day[ahead, which] - days.start, ahead, hour[which] % 24), shape)
     row, grid = row[which], {}
     for variable in rows.columns.difference(_KEYS):

@@ -11,6 +11,7 @@ from airspark.air.features.grid import MARGIN_DAYS, Grid, series_columns, sites_
 from airspark.air.features.outlook import outlook_grid
 from airspark.air.features.panel import Panel
 from airspark.air.features.windows import fill
+from airspark.air.input_checks import HISTORY_DAYS, checked_outlook, checked_weather
 from airspark.air.plausibility import LOOK_BACK_DAYS
 from airspark.air.reviews import Review
 from airspark.air.series import SiteSeries
@@ -18,12 +19,22 @@ from airspark.air.standards import get_standard
 from airspark.air.units import EXTRA, WEATHER
 from airspark.config import Settings
 from airspark.errors import InputError
+from airspark.pipeline.daily.held_inputs import held_rows
 from airspark.pipeline.daily.monitors import write_extents
 from airspark.pipeline.daily.screening import Screen
-from airspark.store.grids import GRID, OUTLOOK, SERIES, SUSPECTS, Grids, shifted_layer
+from airspark.store.grids import (
+    GRID,
+    HELD_OUTLOOK,
+    HELD_WEATHER,
+    OUTLOOK,
+    SERIES,
+    SUSPECTS,
+    Grids,
+    shifted_layer,
+)
 from airspark.store.outlooks import Outlooks
 from airspark.store.readings import Readings
-from airspark.store.tiles import SPAN_DAYS, Tile, TileKey, Tiles, days_of, overlap, spans_of
+from airspark.store.tiles import SPAN_DAYS, Tile, TileKey, Tiles, days_of, overlap, spans_of, within
 
 OUTLOOK_REACH_DAYS = 10  # a day's outlook columns depend on no outlook for a time further from it
 _READINGS_AT_ONCE = 1_500_000  # of one variable, which bounds the memory of a task
@@ -56,11 +67,16 @@ def write_outlook(
     """Lay out what had been said about the coming days by each issue time."""
     tiles, sites = _own_copy(tiles), tiles.blocks[block]
     for days in _pieces(stale, 4 * len(sites)):
-        near = range(days.start - OUTLOOK_REACH_DAYS, days.stop + OUTLOOK_REACH_DAYS)
-        grids = (
-            (site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons))
-            for site, rows in _each_outlook(outlooks, sites, near)
-        )
+        judged = range(days.start - OUTLOOK_REACH_DAYS, days.stop)  # an older run may still serve
+        near = range(judged.start - HISTORY_DAYS, days.stop + OUTLOOK_REACH_DAYS)
+        grids, faults = [], []
+        for site, rows in _each_outlook(outlooks, sites, near):
+            if "checks" not in settings.without:
+                rows, found = checked_outlook(rows, judged, settings.issue_hour)
+                faults.append((site, judged.start, found))
+            grids.append((site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons)))
+        by_variable = Panel.of(sites, np.empty(0), days, faults).columns
+        tiles.write_rows(HELD_OUTLOOK, block, days, held_rows(by_variable, sites, days))
         tiles.write(OUTLOOK, block, days, Panel.of(sites, np.empty(0), days, grids).columns)
     return Written(_of_block(tiles, block))
 
@@ -83,7 +99,9 @@ def write_grid(
         screen = Screen(grids, settings, reviews, sites)
         # The last reading's verdict may rest on the rest of its issue day.
         series = screen.accepted(range(wide.start - LOOK_BACK_DAYS - 1, wide.stop + 1), wide)
-        series |= _weather(tiles, sites, stations, wide)
+        weather, faults = _weather(tiles, sites, stations, wide, settings)
+        tiles.write_rows(HELD_WEATHER, block, days, held_rows(faults, sites, wide))
+        series |= weather
         series |= tiles.read(SERIES, sites, wide, lambda name: name.startswith(EXTRA))
         for layer, hours in [(GRID, 0), *((shifted_layer(hours), hours) for hours in shifts)]:
             tiles.write(layer, block, days, sites_grid(series, standard, settings.issue_hour, hours))
@@ -94,15 +112,22 @@ def write_grid(
     return Written(_of_block(tiles, block), shared=shared)
 
 
-def _weather(tiles: Tiles, sites: Sequence[str], stations: Sequence[str], days: range) -> Grid:
-    """Each site's own, with the gaps filled from the station that serves it."""
+def _weather(
+    tiles: Tiles, sites: Sequence[str], stations: Sequence[str], days: range, settings: Settings
+) -> tuple[Grid, Grid]:
+    """Each site's own that passes, with the gaps filled from the station that serves it; and its faults."""
+    read = range(days.start - HISTORY_DAYS, days.stop + 1)
     own, borrowed = (
-        tiles.read(SERIES, names, days, lambda name: name.split(".")[0] in WEATHER)
+        tiles.read(SERIES, names, read, lambda name: name.split(".")[0] in WEATHER)
         for names in (sites, stations)
     )
-    return own | {
-        name: fill(own[name], values) if name in own else values for name, values in borrowed.items()
-    }
+    faults: Grid = {}
+    if "checks" not in settings.without:
+        faults = checked_weather(own, settings.issue_hour)
+        checked_weather(borrowed, settings.issue_hour)  # a station's faults are listed under its own name
+    own |= {name: fill(own[name], values) if name in own else values for name, values in borrowed.items()}
+    part = within(days, read)
+    return {name: own[name][:, part] for name in own}, {name: faults[name][:, part] for name in faults}
 
 
 def _pieces(stale: Sequence[range], readings_a_day: int) -> Iterator[range]:

@@ -1,7 +1,7 @@
 """Bringing the daily table up to date: only the blocks of sites, and the days, whose inputs changed.
 
-deliveries -> series -> (plausibility checks) -> grid, suspects
-outlooks   -> outlook
+deliveries -> series -> (plausibility checks) -> grid, suspects, held-weather
+outlooks   -> (checks) -> outlook, held-outlook
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from airspark import __version__
 from airspark.air.features.grid import MARGIN_DAYS
+from airspark.air.input_checks import HISTORY_DAYS
 from airspark.air.plausibility import LOOK_BACK_DAYS
 from airspark.air.reviews import Review
 from airspark.config import Settings
@@ -27,7 +28,7 @@ from airspark.pipeline.daily.staleness import changed, days_touched, merged
 from airspark.pipeline.reading.mapper import LocalExecutor, Mapper
 from airspark.store.daily_index import DailyCache, Index, InputVersion
 from airspark.store.deliveries import Delivery
-from airspark.store.grids import OUTLOOK, SERIES, Grids
+from airspark.store.grids import HELD_OUTLOOK, OUTLOOK, SERIES, Grids
 from airspark.store.outlooks import Outlooks
 from airspark.store.parts import any_between
 from airspark.store.readings import Readings
@@ -36,7 +37,8 @@ from airspark.store.tiles import Tiles, days_of, overlap
 # A small network has few days to learn from. Cut at other hours, they show the same weather anew.
 SHIFTS = (-3, 3)
 _SHIFT_UP_TO_SITES = 100
-_LAYOUT = 1  # Raise this when a column's meaning or a check changes between releases.
+_LAYOUT = 2  # Raise this when a column's meaning or a check changes between releases.
+_OUTLOOK_LAYERS = OUTLOOK, HELD_OUTLOOK
 _ROWS_WITHOUT_SPARK = 500_000  # take about as long here as a Spark job takes to start and end
 
 
@@ -119,10 +121,10 @@ class _Plan:
         return [*self._series_tasks(), *self._outlook_tasks()]
 
     def grid_tasks(self) -> list[_Task]:
-        """A reading bears on its site's verdicts for months, and on its neighbours' for a day."""
+        """A reading bears on its site's verdicts for months, and so on those that borrow its weather."""
         grids, tasks = Grids("", self.tiles, self.positions), []
         reach = MARGIN_DAYS + 2
-        anywhere = merged((days for stale in self.stale for days in stale), reach, reach)
+        anywhere = merged((days for stale in self.stale for days in stale), reach, reach + HISTORY_DAYS)
         limits, all_days = merged(self.extent, reach, reach), sum(map(len, self.extent))
         for block, sites in enumerate(self.index.blocks):
             own = merged(self.stale[block], reach, reach + LOOK_BACK_DAYS)
@@ -140,7 +142,7 @@ class _Plan:
                     self.settings,
                 )
                 rows = sum(self.network.rows.get(site, 0) for site in sites) * sum(map(len, stale)) / all_days
-                tasks.append(_Task(run, block, lambda layer: layer not in (SERIES, OUTLOOK), rows))
+                tasks.append(_Task(run, block, lambda layer: layer not in (SERIES, *_OUTLOOK_LAYERS), rows))
         return tasks
 
     def _series_tasks(self) -> list[_Task]:
@@ -167,15 +169,15 @@ class _Plan:
         everyone = set(range(len(self.index.blocks)))
         news = changed(self.old.outlooks, self.index.outlooks)
         for blocks, stamps in ((self.kept, news), (everyone - self.kept, self.index.outlooks)):
-            if blocks and (stale := merged(days_touched(stamps), reach, reach)):
+            if blocks and (stale := merged(days_touched(stamps), reach, 2 * reach + HISTORY_DAYS)):
                 # The other files of a run bear on a row's length and rain, so more are loaded.
-                deliveries = _during(outlooks.deliveries, merged(stale, 3 * reach, 3 * reach))
+                deliveries = _during(outlooks.deliveries, merged(stale, 3 * reach + HISTORY_DAYS, 3 * reach))
                 some = Outlooks(outlooks.reader.folder, deliveries, self.network, self.settings)
                 for block in sorted(blocks):
                     run = partial(write_outlook, self.tiles, block, stale, some, self.settings)
                     # A site's outlook takes about as long to load as this many readings.
                     rows = len(self.index.blocks[block]) * (10_000 + 100 * sum(map(len, stale)))
-                    tasks.append(_Task(run, block, OUTLOOK.__eq__, rows))
+                    tasks.append(_Task(run, block, _OUTLOOK_LAYERS.__contains__, rows))
         return tasks
 
     def _sites(self) -> list[str]:

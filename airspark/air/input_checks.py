@@ -1,0 +1,166 @@
+"""Checks of the outlooks and the measured weather, each variable against its own recent past.
+
+A verdict rests only on what was known at the first issue time after the value came.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from airspark.air.calendar import DAY
+from airspark.air.features.grid import Grid
+from airspark.air.features.outlook import first_issue_day, outlook_hours
+from airspark.air.features.windows import fill, last_seen, mean, shift
+from airspark.air.standards import POLLUTANTS
+
+FAULTS = {1: "stuck", 2: "far too high", 3: "far too low"}
+STUCK, TOO_HIGH, TOO_LOW = FAULTS
+HISTORY_DAYS = 100  # a verdict depends on nothing older
+_USUAL_DAYS, _FEWEST_DAYS, _JUMP_DAYS = 60, 5, 30
+
+# Ranges in which real weather holds steady: drizzle, calm, a steady wind, fog, and any sky.
+_STEADY = {
+    "precipitation": (0, 0.5),
+    "wind_speed": (0, 0.5),
+    "wind_direction": (0, 360),
+    "humidity": (95, 105),
+    "cloud_cover": (0, 105),
+}
+# How many times above and below its usual level no real run lies. Smoke, dust and plumes reach very far.
+_FAR = {"o3": (5, 100), "no2": (30, 100), "wind_speed": (7, 20), "mixing_height": (10, 100)}
+_FAR |= {"humidity": (10, 20)} | dict.fromkeys(("pm25", "pm10", "so2", "co"), (500, 200))
+_SMOOTH = ("pm25", "pm10", "no2", "o3", "co")  # a run starts near where the last one was
+_JUMP_UP, _JUMP_DOWN = 4, 6  # a front cleans the air faster than anything fouls it
+_STUCK_HOURS = 18
+_CODES = np.float32([999, 999.9, 9999, 9999.9])
+
+
+def checked_outlook(rows: pd.DataFrame, days: range, issue_hour: int) -> tuple[pd.DataFrame, Grid]:
+    """A site's rows less the faulty values, and for each variable its fault, or 0, on each of `days`.
+
+    All that came between two issue times is judged as one run. Earlier runs then serve in its place.
+    """
+    read = range(days.start - HISTORY_DAYS, days.stop)
+    runs = outlook_hours(rows, read, issue_hour, 3, only_new=True)
+    faults = outlook_faults({name: hours.reshape(len(read), -1) for name, hours in runs.items()})
+    day = first_issue_day(rows, issue_hour)
+    is_judged = (day >= read.start) & (day < read.stop) & (rows["time"] >= (day - 2) * DAY)
+    kept = {
+        name: rows[name].mask(is_judged & (fault.take(day - read.start, mode="clip") > 0))
+        for name, fault in faults.items()
+        if fault.any()
+    }
+    for component in ("west_wind", "south_wind"):
+        if "wind_speed" in kept and component in rows:
+            lost = kept["wind_speed"].isna() & rows["wind_speed"].notna()
+            kept[component] = kept.get(component, rows[component]).mask(lost)
+    return rows.assign(**kept), {
+        name: fault[HISTORY_DAYS:].astype(np.float32) for name, fault in faults.items()
+    }
+
+
+def outlook_faults(runs: Grid) -> Grid:
+    """From each variable's `[issue days, hours from the day before]`."""
+    ratios, faults = {}, {}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for name, hours in runs.items():
+            # Ozone's nights can be anything, but its afternoons keep near the background.
+            level = np.fmax.reduce(hours, axis=1) if name == "o3" else mean(hours)
+            ratios[name] = level / _usual(level)
+            faults[name] = _faults(name, hours, ratios[name])
+    # No episode multiplies ozone so, which tells that what rose with it is wrong too.
+    for name in ratios.keys() & POLLUTANTS if "o3" in runs else ():
+        faults[name][(ratios["o3"] > _FAR["o3"][0]) & (ratios[name] > 2) & (faults[name] == 0)] = TOO_HIGH
+    return faults
+
+
+def _faults(variable: str, hours: np.ndarray, ratio: np.ndarray) -> np.ndarray:
+    """`ratio` is each run's level over the usual one."""
+    low, high = _STEADY.get(variable, (0, 0))
+    is_steady = (hours >= low) & (hours <= high) & (variable != "wind_speed")
+    has_run = ~np.isnan(hours).all(axis=1)
+    repeat = np.where(has_run, _longest_repeat(np.where(is_steady, np.nan, hours)), np.nan)
+    usual_repeat = _usual(repeat)
+    is_stuck = (repeat >= _STUCK_HOURS) & (repeat > 3 * usual_repeat)
+    if variable in POLLUTANTS:
+        is_stuck |= np.isin(hours, _CODES).sum(axis=1) >= _STUCK_HOURS
+    above, below = _FAR.get(variable, (np.nan, np.nan))
+    is_high, is_low = ratio > above, ratio < 1 / below
+    if variable in _SMOOTH:
+        # Real air can jump from one daily value to the next, and so does a feed that has been mended.
+        counts = (usual_repeat < 24) & ~np.r_[False, (is_stuck | is_high | is_low)[:-1]]
+        jump = np.where(counts, _jump(hours), np.nan)
+        is_high |= _since_jump(ratio, jump, _JUMP_UP)
+        is_low |= _since_jump(1 / ratio, 1 / jump, _JUMP_DOWN)
+    return np.select([is_stuck, is_high, is_low], list(FAULTS))
+
+
+def checked_weather(series: Grid, issue_hour: int) -> Grid:
+    """Blank the stuck readings of the series' columns. Returns each variable's fault by site and day."""
+    faults: Grid = {}
+    held = {name: _stuck(name.split(".")[0], values, issue_hour) for name, values in series.items()}
+    for name, (readings, days) in held.items():
+        variable, kind = name.split(".")
+        series[name][readings] = np.nan
+        faults[variable] = faults.get(variable, 0) | days * STUCK
+        if variable == "wind_speed" and f"wind_direction.{kind}" in series:
+            series[f"wind_direction.{kind}"][readings] = np.nan  # the instrument is mostly the same
+    return faults
+
+
+def _stuck(variable: str, values: np.ndarray, issue_hour: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `[sites, days]` or `[sites, days, 24]` repeat for too long, and on which issue days."""
+    per_day, fewest, longest_real = (24, 6, 24) if values.ndim == 3 else (1, 6, 6)
+    at = np.flatnonzero(~np.isnan(values))
+    stuck, days = np.zeros(values.size, bool), np.zeros(values.shape[:2], bool)
+    readings, day = values.ravel()[at], (at + (24 - issue_hour) * (per_day > 1)) // per_day
+    starts = (np.diff(readings, prepend=np.nan) != 0) | (np.diff(at, prepend=0) > max(1, per_day // 4))
+    is_dry = (readings == 0) & (variable == "precipitation")
+    starts |= is_dry
+    count = np.arange(len(at)) - np.flatnonzero(starts)[np.cumsum(starts) - 1] + 1
+    if count.max(initial=0) < fewest:
+        return stuck.reshape(values.shape), days
+    # A stretch of equal readings is judged at each issue time, by its length until then.
+    ends = np.flatnonzero(np.r_[starts[1:] | (np.diff(day) > 0), True])
+    count, day, readings = count[ends], day[ends], readings[ends]
+    longest = np.full(days.size + 1, np.nan)
+    np.fmax.at(longest, day, np.where(is_dry[ends], np.nan, count))
+    longest[longest >= longest_real] = np.nan
+    low, high = _STEADY.get(variable, (0, 0))
+    is_steady = (readings >= low) & (readings <= high)
+    is_stuck = count >= np.where(is_steady, longest_real, fewest)
+    # A dry season has too few wet days to tell how steadily rain falls.
+    if_dry = np.where(np.isin(np.arange(len(longest)), day[is_dry[ends]]), 2, np.nan)
+    usual = fill(_usual(longest, day[is_stuck], 0.9), _usual(if_dry, day[is_stuck]))
+    is_stuck[is_stuck] = count[is_stuck] > 4 * usual
+    stuck[at] = np.repeat(is_stuck, np.diff(ends, prepend=-1))
+    days.ravel()[day[is_stuck & (day < days.size)]] = True
+    return stuck.reshape(values.shape), days
+
+
+def _usual(values: np.ndarray, days: np.ndarray | slice = slice(-1), share: float = 0.5) -> np.ndarray:
+    """A quantile of the weeks before each of `days`; NaN if too few of them have a value."""
+    padded = np.r_[np.full(_USUAL_DAYS, np.nan), values]
+    past = np.sort(sliding_window_view(padded, _USUAL_DAYS)[days])
+    count = (~np.isnan(past)).sum(axis=1)
+    return np.where(count >= _FEWEST_DAYS, past[np.arange(len(past)), (count * share).astype(int)], np.nan)
+
+
+def _longest_repeat(hours: np.ndarray) -> np.ndarray:
+    changes = np.where(np.diff(hours, prepend=np.nan) != 0, 0.0, np.nan)
+    return last_seen(changes)[1].max(axis=1) + 1
+
+
+def _jump(hours: np.ndarray) -> np.ndarray:
+    """Each run over the one before, in the first hours that they share, or else where they meet."""
+    before, age = last_seen(shift(hours.T, 1).T)
+    ratios = hours / shift(np.where(age <= 3, before, np.nan), -24)
+    is_early = np.cumsum(~np.isnan(ratios), axis=1) <= 12
+    return np.exp(mean(np.log(np.where(is_early, ratios, np.nan))))
+
+
+def _since_jump(ratio: np.ndarray, jump: np.ndarray, factor: float) -> np.ndarray:
+    """A real episode builds up within a run. A wrong factor starts between two runs, and ends so too."""
+    events = np.select([(ratio < 2) | (jump < 1 / _JUMP_UP), (jump > factor) & (ratio > 3)], [0, 1], np.nan)
+    event, age = last_seen(events)
+    return (event == 1) & (age < _JUMP_DAYS) & ~np.isnan(ratio)

@@ -259,3 +259,48 @@ def test_camss_european_netcdf_names_its_run_in_words_and_one_that_does_not_is_r
     assert rows.iloc[0].tolist() == ["2024-06-01 10:00", "2024-06-02 00:00", 1, 12]
     with pytest.raises(InputError, match="forecast_reference_time"):
         load(desk, data.assign_coords(time=pd.date_range("2024-06-01", periods=2)))
+
+
+@pytest.mark.parametrize("about", [{"FORECAST": "Europe, 20240601-20240607+[24H_36H]"}, {}])
+def test_each_day_of_a_long_cams_file_is_its_own_run(desk, about):
+    hours = "time", np.arange(24.0, 192, 12), {"units": "hours", "long_name": "FORECAST time from 20240601"}
+    data = regular(pm10_conc=(("time", "latitude", "longitude"), np.ones((14, 6, 6)), {"units": "µg/m3"}))
+    rows = load(desk, data.assign_coords(time=hours).assign_attrs(about))["south"]
+    assert rows["issued"].tolist() == [f"2024-06-0{day} 10:00" for day in range(1, 8) for _ in "ab"]
+    assert rows["time"].iloc[-1] == "2024-06-08 12:00"
+
+
+def test_camss_analysis_is_no_outlook(desk, data_dir):
+    desk.sites = {"jaen": (38.15, -2.8)}
+    with pytest.raises(InputError, match="is an analysis"):
+        desk.load(data_dir / "formats/grids/cams-europe-analysis.nc", **UTC)
+
+
+def test_only_the_total_of_gefss_aerosols_is_read(desk, data_dir):
+    desk.sites = {"johannesburg": (-26.25, 27.8775)}  # on a point of the grid
+    [row] = desk.load(data_dir / "formats/grids/gefs-aerosols.grib2", **UTC)["johannesburg"].itertuples()
+    assert row.pm25 == approx(31.5, abs=0.1)
+    assert row.pm10 > row.pm25
+
+
+@pytest.mark.parametrize(
+    ("name", "levels", "about", "expected"),
+    [
+        ("isobaricInhPa", 500, {"units": "hPa"}, None),
+        ("z", 500, {"units": "hPa", "positive": "down"}, None),
+        ("height", 3000, {"units": "m"}, None),
+        ("height", 2, {"units": "m"}, 10),
+        ("hybrid", 1, {}, None),
+        ("model_level", [1], {}, None),
+        ("model_level", [1, 137], {}, 20),
+        ("model_level_number", [1, 2], {"positive": "up"}, 10),
+    ],
+)
+def test_a_netcdf_field_counts_only_at_the_ground(desk, name, levels, about, expected):
+    dims = (name, "latitude", "longitude")
+    values = 10.0 * np.arange(1, np.size(levels) + 1)[:, None, None] + np.zeros((6, 6))
+    data = regular(pm10=(dims, values, {"units": "ug/m3"}), t2m=(dims[1:], values[0] + 280, {"units": "K"}))
+    run = np.datetime64("2024-06-01", "ns")
+    data = data.assign_coords({name: (name, np.ravel(levels), about), "time": run, "reftime": run})
+    row = load(desk, data if np.ndim(levels) else data.squeeze(name))["north"].iloc[0]
+    assert (row.get("pm10"), row["temperature"]) == approx((expected, 16.85))

@@ -34,6 +34,7 @@ from airspark.urls import without_secrets
 LOOSE_PARTS = 30
 FETCHED = "open-meteo"  # the format of a delivery that is not the user's
 IN_MEMORY = "the outlook's DataFrame"
+_GRID_READER = 2  # raised when grids come to be read differently, so that stored ones are read again
 _PARSING_SETTINGS = {"units", "formats", "date_order", "decimal", "encoding"}
 
 
@@ -59,7 +60,7 @@ class OutlookParser:
         """A digest of all that bears on how the file is parsed."""
         given = self.settings.model_dump_json(include=_PARSING_SETTINGS, exclude_defaults=True)
         if not files.holds_data(source.name):  # a grid is sampled at the sites
-            given += self.positions
+            given += f"{self.positions} {_GRID_READER}"
         return hashlib.sha256(given.encode()).hexdigest()[:12]
 
     def files(

@@ -30,7 +30,7 @@ SHORT_NAMES = {
     "cloud_cover": ("tcc",),
     "mixing_height": ("blh", "hpbl"),
     "solar_radiation": ("ssrd", "sdswrf", "dswrf"),
-    "pm10": ("pm10",),
+    "pm10": ("pm10", "pmtc"),
     "pm25": ("pm2p5", "pmtf"),
     "so2": ("so2",),
     "no2": ("no2",),

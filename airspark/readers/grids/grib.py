@@ -17,6 +17,7 @@ NOAA_DELAY_HOURS = 6
 # By discipline, category and number, what ecCodes may have no short name for.
 _NOAA_MIXING_HEIGHT, _MASS_DENSITY = (0, 3, 196), (0, 20, 0)
 _CONSTITUENTS = {0: "o3", 4: "co", 5: "no2", 8: "so2", 40008: "pm10", 40009: "pm25"}  # WMO's table 4.230
+_TOTAL_AEROSOL = 62000  # GEFS-Aerosols also gives its dust and sea salt, under the same short names
 _GROUND = ("surface", "entireAtmosphere", "atmosphere", "atmosphereSingleLayer")
 _SECONDS = 13  # as a unit of steps
 _KEPT_GRIDS = 8
@@ -51,6 +52,8 @@ def _field(message: int, sites: np.ndarray) -> Field | None:
         variable, unit = "mixing_height", "m"
     elif parameter == _MASS_DENSITY and not variable:
         variable, unit = _CONSTITUENTS.get(get("constituentType", int)), "kg m-3"
+    if get("shortName") in ("pmtf", "pmtc") and get("aerosolType", int) not in (None, _TOTAL_AEROSOL):
+        return None
     step_type = get("stepType")
     if not variable or step_type not in ("instant", "accum", "avg") or not _is_near_ground(get):
         return None

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from airspark.air.outlook import TOTALS
+from airspark.air.standards import POLLUTANTS
 from airspark.air.units import OUTLOOK_ONLY, VARIABLES
 from airspark.errors import InputError
 from airspark.readers.grids.fields import BY_SHORT_NAME, Field
@@ -26,8 +28,8 @@ _STANDARD_NAMES = {
     "cloud_cover": "cloud_area_fraction",
     "mixing_height": "atmosphere_boundary_layer_thickness",
     "solar_radiation": "(integral_of_)?surface_downwelling_shortwave_flux_in_air(_wrt_time)?",
-    "pm10": "mass_concentration_of_pm10_.*",
-    "pm25": "mass_concentration_of_pm2p5_.*",
+    "pm10": "mass_concentration_of_pm10_((ambient_|dry_)?aerosol.*|in_air)",
+    "pm25": "mass_concentration_of_pm2p5_((ambient_|dry_)?aerosol.*|in_air)",
     **{
         gas: f"(mass_concentration|mass_fraction|mole_fraction)_of_{name}_in_air"
         for gas, name in _GASES.items()
@@ -35,6 +37,9 @@ _STANDARD_NAMES = {
 }
 _REFERENCE = ("forecast_reference_time", "reference_time", "reftime", "init_time", "issued")
 _MEMBERS = ("number", "member", "realization", "ensemble_member")
+_VERTICAL = re.compile("lev|height|altitude|hybrid|sigma|isobaric|pressure", re.IGNORECASE)
+_ECMWF_LEVELS = 137
+_CAMS_LEAD = np.timedelta64(96, "h")  # the longest of its European forecast
 
 
 def read_netcdf(file: IO[bytes], sites: np.ndarray) -> Iterator[Field]:
@@ -91,10 +96,8 @@ def _times(data: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray, 
     lead = _find(data, "forecast_period", "step", "leadtime", "lead_time")
     if time is not None and time.dtype.kind == "m":
         lead = time
-        if issued is None and (
-            day := re.search(r"from (\d{4})(\d\d)(\d\d)", time.attrs.get("long_name", ""))
-        ):
-            issued = xr.DataArray(np.datetime64("-".join(day.groups()), "ns"))  # CAMS's European files
+        if issued is None and re.search(r"from \d{8}", time.attrs.get("long_name", "")):
+            issued, time = _cams_europe_times(data, time)
     if lead is not None and lead.dtype.kind == "m":
         if issued is None and time is not None and time.dtype.kind == "M":
             issued = time - lead if set(lead.dims) <= set(time.dims) else time
@@ -111,6 +114,21 @@ def _times(data: xr.Dataset) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray, 
     return issued, time, before, None if bounds is None else bounds.min(bounds.dims[-1:])
 
 
+def _cams_europe_times(data: xr.Dataset, elapsed: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """The runs and the valid times. A file of many daily runs counts all its times from the first."""
+    title = elapsed.attrs["long_name"]
+    if "ANALYSIS" in title.upper():
+        raise InputError("it is an analysis, made from the monitors' own readings: download the forecast")
+    first_run = pd.Timestamp(re.findall(r"\d{8}", title)[0]).to_datetime64()
+    if dates := re.findall(r"\d{8}", data.attrs.get("FORECAST", "")):
+        last_run = pd.Timestamp(dates[-1]).to_datetime64()
+    else:
+        last_run = first_run + elapsed.values.max() if elapsed.values.max() > _CAMS_LEAD else first_run
+    # Where runs overlap the latest is assumed, so that no value counts before it was made.
+    issued = first_run + (elapsed - elapsed.min()).dt.floor("D")
+    return issued.where(issued <= last_run, last_run), first_run + elapsed
+
+
 def _variable(array: xr.DataArray) -> str | None:
     name, standard = str(array.name).lower().removesuffix("_conc"), array.attrs.get("standard_name", "")
     if name in BY_SHORT_NAME or name in VARIABLES + OUTLOOK_ONLY:
@@ -120,21 +138,46 @@ def _variable(array: xr.DataArray) -> str | None:
 
 def _at_ground(array: xr.DataArray, known: set) -> xr.DataArray | None:
     """Without its vertical axis; None if it has no level that is known to be near the ground."""
-    for dim in (str(dim) for dim in array.dims if dim not in known):
-        levels = array[dim]
-        if re.search("pressure|isobaric|plev", dim) or levels.attrs.get("units") in (
-            "Pa",
-            "hPa",
-            "millibars",
-        ):
+    for name in _single_levels(array):
+        array = array.expand_dims(name)
+    for dim in [str(dim) for dim in array.dims if dim not in known]:
+        if (ground := _ground_level(array, dim)) is None:
             return None
-        if levels.attrs.get("units") == "m":
-            if levels.min() > 10:
-                return None
-        elif levels.size > 1:
-            return None
-        array = array.isel({dim: int(levels.values.argmin())})
+        array = array.isel({dim: ground})
     return array
+
+
+def _single_levels(array: xr.DataArray) -> list[str]:
+    """The scalar coordinates that give the variable's level."""
+    if BY_SHORT_NAME.get(str(array.name)) not in (None, *POLLUTANTS):
+        return []  # A name such as `t2m` tells its level, and xarray gives it every other variable's too.
+    own = array.encoding.get("coordinates", "").split() or array.coords
+    scalars = (array[name] for name in own if name in array.coords and not array[name].dims)
+    return [str(each.name) for each in scalars if _is_vertical(each)]
+
+
+def _is_vertical(levels: xr.DataArray) -> bool:
+    named = _VERTICAL.search(f"{levels.name} {levels.attrs.get('standard_name', '')}")
+    return bool(named) or "positive" in levels.attrs or levels.attrs.get("axis") == "Z"
+
+
+def _ground_level(array: xr.DataArray, dim: str) -> int | None:
+    """Its position along `dim`, if it is there."""
+    levels, about = array[dim].values, array[dim].attrs
+    unit = about.get("units", "").lower()
+    if re.search("pressure|isobaric|plev", dim) or re.fullmatch("[hk]?pa|mb|mbar|millibars?", unit):
+        return None
+    if re.fullmatch("m|met(er|re)s?", unit):
+        return int(levels.argmin()) if levels.min() <= 10 else None
+    if dim not in array.coords or not _is_vertical(array[dim]):
+        return 0 if len(levels) == 1 else None
+    if "sigma" in f"{dim} {about.get('standard_name')}":
+        is_ground = (levels >= 0.99) & (levels <= 1)
+    elif about.get("positive") == "up":
+        is_ground = levels <= 1
+    else:  # ECMWF counts from the top, and its GRIB has two coefficients for each edge of a level.
+        is_ground = np.isin(levels, (0, array.attrs.get("GRIB_NV", 0) // 2 - 1, _ECMWF_LEVELS))
+    return int(is_ground.argmax()) if is_ground.any() else None
 
 
 def _angle(array: xr.DataArray, latitude: xr.DataArray, at_sites: Sampler) -> np.ndarray | None:

@@ -1,11 +1,15 @@
 """Access to web servers, and to the file systems that fsspec opens."""
 
 import gzip
+import os
 import string
 import time
 import urllib.request as web
 from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError, wait
+from contextlib import suppress
 from http.client import HTTPException, HTTPResponse, IncompleteRead
+from threading import Thread
 from typing import IO, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
@@ -16,7 +20,9 @@ from fsspec.core import url_to_fs
 from airspark.errors import InputError
 
 WEB = ("http://", "https://")
-TIMEOUT = 120  # seconds of silence; a slow download may take any time
+_FTP = ("ftp://", "sftp://")
+TIMEOUT = 120  # seconds of silence or of a trickle; a download that keeps up may take any time
+SLOWEST = 1000  # bytes a second
 RETRY_WAITS = (1, 4, 15)  # seconds
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 
@@ -26,7 +32,7 @@ Result = TypeVar("Result")
 def with_filesystem(url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Result:
     """`action(filesystem, path)` on fresh listings. S3 is asked anonymously if there are no credentials."""
     options = {}
-    if url.startswith(("ftp://", "sftp://")):  # a cached connection may have timed out
+    if url.startswith(_FTP):  # a cached connection may have timed out
         url, user, password = _split_login(url)
         options = {"skip_instance_cache": True} | ({"username": user, "password": password} if user else {})
     filesystem, path = url_to_fs(url, **options)
@@ -39,49 +45,87 @@ def with_filesystem(url: str, action: Callable[[AbstractFileSystem, str], Result
     return action(*url_to_fs(url, anon=True, use_listings_cache=False))
 
 
+def watched(
+    transfer: Callable[[Callable[[], bool]], Result], received: Callable[[], int] = int, seconds: float = 0
+) -> Result:
+    """The result of `transfer`, or a TimeoutError once the bytes `received` grow too slowly for `seconds`.
+
+    A socket's own timeout starts again with every byte. So `transfer` runs in a thread that can be left
+    behind, and is passed a function that says whether it has been.
+    """
+    outcome: Future[Result] = Future()
+    seconds, before = seconds or TIMEOUT, 0
+
+    def run() -> None:
+        with suppress(InvalidStateError):  # it was left behind
+            try:
+                outcome.set_result(transfer(outcome.cancelled))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    while not wait([outcome], seconds).done:
+        if received() - before < SLOWEST * seconds and outcome.cancel():
+            raise TimeoutError(f"timed out: under {SLOWEST:,} bytes a second came for {seconds:g} s")
+        before = received()
+    return outcome.result()
+
+
 def web_info(url: str) -> dict[str, object]:
     """The size and date that a server gives for a URL, as fsspec names them."""
     try:
-        headers = _request(url, "HEAD", lambda response: response.headers)
+        with watched(lambda _: _open(url, "HEAD")) as response:
+            headers = response.headers
     except (OSError, HTTPException):  # a signed URL allows only GET, and the download reports any other fault
         return {}
     return {"size": int(headers["Content-Length"] or 0), "last_modified": headers["Last-Modified"]}
 
 
-def web_download(url: str, copy: IO[bytes], check_size: Callable[[int], None]) -> None:
-    """Write the URL's content to `copy`, passing the bytes so far to `check_size`."""
+def download(url: str, copy: IO[bytes], check_size: Callable[[int], None]) -> None:
+    """Write the URL's content to the named file `copy`. A web server's bytes so far go to `check_size`."""
 
-    def save(response: HTTPResponse) -> None:
+    def get_file(_: object = None) -> None:
+        with_filesystem(url, lambda filesystem, path: filesystem.get_file(path, copy.name))
+
+    if url.startswith(WEB):
+        _web_download(url, copy, check_size)
+    elif url.startswith(_FTP):
+        watched(get_file, lambda: os.path.getsize(copy.name))
+    else:  # An object store's client may write nothing until it has the whole file.
+        get_file()
+
+
+def _web_download(url: str, copy: IO[bytes], check_size: Callable[[int], None]) -> None:
+    def save(is_abandoned: Callable[[], bool]) -> None:
+        with _open(url, "GET") as response:
+            is_packed = "gzip" in response.headers.get("Content-Encoding", "")
+            body = gzip.open(response) if is_packed else response  # noqa: SIM115
+            while (block := body.read1(1 << 20)) and not is_abandoned():
+                copy.write(block)
+                check_size(copy.tell())
+            if response.length:
+                raise IncompleteRead(b"", response.length)
+
+    waits = list(RETRY_WAITS)
+    while True:
         copy.truncate(copy.seek(0))
-        body = gzip.open(response) if "gzip" in response.headers.get("Content-Encoding", "") else response  # noqa: SIM115
-        while block := body.read(1 << 20):
-            copy.write(block)
-            check_size(copy.tell())
-        if response.length:
-            raise IncompleteRead(b"", response.length)
+        try:
+            return watched(save, copy.tell)
+        except (OSError, HTTPException, EOFError) as error:
+            if not waits or (isinstance(error, HTTPError) and error.code not in _TRANSIENT):
+                raise
+            asked = error.headers.get("Retry-After", "") if isinstance(error, HTTPError) else ""
+            time.sleep(max(waits.pop(0), min(int(asked), TIMEOUT) if asked.isdigit() else 0))
 
-    _request(url, "GET", save)
 
-
-def _request(url: str, method: str, use: Callable[[HTTPResponse], Result]) -> Result:
+def _open(url: str, method: str) -> HTTPResponse:
     """Through urllib, which follows the proxy variables and sends a signed query byte for byte."""
     url, user, password = _split_login(url)
     logins = web.HTTPPasswordMgrWithPriorAuth()
     if user:
         logins.add_password(None, "{}://{}".format(*urlsplit(url)[:2]), user, password, is_authenticated=True)
     request = web.Request(quote(url, string.punctuation), headers={"User-Agent": "airspark"}, method=method)
-    waits = list(RETRY_WAITS) if method == "GET" else []
-    while True:
-        try:
-            with web.build_opener(web.HTTPBasicAuthHandler(logins)).open(
-                request, timeout=TIMEOUT
-            ) as response:
-                return use(response)
-        except (OSError, HTTPException, EOFError) as error:
-            if not waits or (isinstance(error, HTTPError) and error.code not in _TRANSIENT):
-                raise
-            asked = error.headers.get("Retry-After", "") if isinstance(error, HTTPError) else ""
-            time.sleep(max(waits.pop(0), min(int(asked), TIMEOUT) if asked.isdigit() else 0))
+    return web.build_opener(web.HTTPBasicAuthHandler(logins)).open(request, timeout=TIMEOUT)
 
 
 def _split_login(url: str) -> tuple[str, str, str]:

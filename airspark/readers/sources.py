@@ -19,7 +19,7 @@ from typing import IO, Any
 from fsspec import AbstractFileSystem
 
 from airspark.errors import InputError
-from airspark.readers.remote import WEB, web_download, web_info, with_filesystem
+from airspark.readers.remote import WEB, download, web_info, with_filesystem
 from airspark.urls import canonical, without_secrets
 
 GIGABYTE = 10**9
@@ -211,10 +211,7 @@ def fetch(source: Source) -> Iterator[IO[bytes]]:
         return
     with tempfile.NamedTemporaryFile() as copy:
         try:
-            if source.path.startswith(WEB):
-                web_download(source.path, copy, check)
-            else:
-                with_filesystem(source.path, lambda filesystem, path: filesystem.get_file(path, copy.name))
+            download(source.path, copy, check)
         except Exception as error:  # each remote filesystem has errors of its own
             raise InputError(f"it cannot be downloaded: {_cause(error)}") from None
         copy.flush()

@@ -85,10 +85,13 @@ def test_a_server_that_stays_down_is_named_with_its_answer(web, values):
         values(f"{web.url}/a.csv")
 
 
-def test_only_silence_ends_a_download(web, values, monkeypatch):
+def test_a_slow_download_goes_on_but_a_trickle_or_silence_ends_it(web, values, monkeypatch):
     monkeypatch.setattr(remote, "TIMEOUT", 0.4)
     monkeypatch.setattr(remote, "RETRY_WAITS", ())
-    web.pause, web.replies = 0.02, [(200, {}, PLAIN)] * 2
+    web.pause, web.replies = 0.02, [(200, {}, PLAIN)] * 3
+    with pytest.raises(InputError, match="timed out"):
+        values(f"{web.url}/a.csv")
+    monkeypatch.setattr(remote, "SLOWEST", 5)
     assert values(f"{web.url}/a.csv") == READ
     web.pause = 0.8
     with pytest.raises(InputError, match="timed out"):

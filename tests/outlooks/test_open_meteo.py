@@ -1,4 +1,5 @@
 import json
+import time
 from pathlib import Path
 
 import numpy as np
@@ -80,12 +81,19 @@ def test_nothing_is_fetched_unless_it_is_configured(fetcher, service):
 
 def test_the_latest_forecast_counts_from_its_fetch_and_is_in_the_readings_units(fetcher, service):
     service.weather = lambda variable, times, latitude, lead: (
-        times.hour.to_numpy() if "prec" in variable else 18.0
+        times.hour.to_numpy() if variable in ("precipitation", "temperature_2m") else 18.0
     )
     assert fetcher.fetch() == []
     row = fetcher.rows().set_index(["issued", "time"]).loc[("2024-06-01 14:20", "2024-06-04 10:00")]
     # The hour from 10:00 in Berlin ends at 10:00 in UTC. 18 km/h is 5 m/s, and 18 ug/m3 of CO is 0.0157 ppm.
-    expected = {"precipitation": 10, "wind_speed": 5, "mixing_height": 18, "pm25": 18, "co": 0.01572}
+    expected = {
+        "precipitation": 10,
+        "temperature": 9,
+        "wind_speed": 5,
+        "mixing_height": 18,
+        "pm25": 18,
+        "co": 0.01572,
+    }
     assert row[list(expected)].to_dict() == approx(expected, rel=1e-3)
 
 
@@ -102,11 +110,11 @@ def test_no_value_counts_before_it_could_have_been_had(fetcher, service):
     service.now = pd.Timestamp("2024-08-01")
     fetcher.fetch("2024-06-01")
     assert not any(each["path"] == "/v1/air-quality" for each in service.asked)
-    rows = fetcher.rows()
+    rows = fetcher.rows().dropna(subset="temperature")
     lead, wait = rows["temperature"] - 18, rows["issued"] - rows["time"]
     assert set(lead) == {0, 1, 2, 3, 4}
     assert (wait[lead == 0] == 7 * DAY).all()
-    assert (wait + lead * DAY >= pd.Timedelta(hours=6))[lead > 0].all()
+    assert (wait + lead * DAY >= pd.Timedelta(hours=8))[lead > 0].all()
 
 
 def test_a_past_run_that_is_yet_to_be_made_is_not_kept(fetcher, service):
@@ -230,15 +238,38 @@ def test_a_key_goes_to_the_customers_host_and_to_no_other(monkeypatch):
             "retyped_previous_runs",
             Request(PAST_RUNS, ("@",), range(1), (2,)),
             "temperature (°C)",
-            "2026-10-01 23:00",
+            "2026-10-02 00:00",
         ),
-        ("air-quality-28475d", Request(CHEMISTRY, ("@",), range(1)), "co (μg/m³)", "2022-12-31 15:00"),
+        ("air-quality-28475d", Request(CHEMISTRY, ("@",), range(1)), "co (μg/m³)", "2022-12-31 16:00"),
     ],
 )
 def test_real_replies_are_understood(data_dir, name, asked, column, first):
     reply = json.loads(Path(data_dir, "formats/open-meteo", f"{name}.json").read_text())
     theirs = reply["hourly"].get("temperature_2m_previous_day2") or reply["hourly"]["carbon_monoxide"]
-    rows = asked.rows(reply, now=2**40)
+    rows = asked.rows(reply, now=2**40).dropna(subset=column)
     assert rows[column].tolist() == [value for value in theirs if value is not None]
     start = pd.Timestamp(first) + pd.Timedelta(hours=[value is not None for value in theirs].index(True))
     assert pd.Timestamp(rows["time"].iloc[0], unit="s") == start
+
+
+def test_a_plan_without_the_archives_still_gets_its_forecast_and_no_banner(
+    fetcher, service, monkeypatch, capsys
+):
+    monkeypatch.setattr(client.Client, "key", property(lambda _: "standard", lambda *_: None), raising=False)
+    refusal = 403, {"error": True, "reason": "Forbidden"}
+    service.fault = lambda asked: refusal if "archive" in asked["path"] or "_day" in asked["hourly"] else None
+    assert fetcher.fetch() == []
+    assert "plan has no past runs" in capsys.readouterr().err
+    assert (len(service.asked), fetcher.rows()["temperature"].max()) == (4, 18)
+
+
+def test_a_reply_that_trickles_is_a_warning(fetcher, service, monkeypatch):
+    def trickle(handler):
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+        for _ in range(10):
+            time.sleep(0.02)
+            handler.wfile.write(b" ")
+
+    monkeypatch.setattr(service.RequestHandlerClass, "do_GET", trickle)
+    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.1)
+    assert "bytes a second" in fetcher.fetch()[0]

@@ -1,8 +1,10 @@
 """Calling Open-Meteo: one request at a time, within its limits, and again after a passing fault."""
 
+import io
 import json
 import os
 import re
+from collections.abc import Callable
 from http.client import HTTPException
 from time import sleep
 from typing import Any
@@ -12,8 +14,9 @@ from urllib.request import urlopen
 
 from airspark.air.calendar import DAY, HOUR
 from airspark.pipeline import clock
-from airspark.pipeline.weather.products import Request
+from airspark.pipeline.weather.products import PAST_RUNS, REANALYSIS, Request
 from airspark.pipeline.weather.settings import WeatherSettings
+from airspark.readers.remote import watched
 
 KEY_VARIABLE = "OPEN_METEO_API_KEY"  # not a setting, since each model version records its config
 MINUTE = 60
@@ -29,6 +32,10 @@ class ServiceError(Exception):
 
 class LimitError(ServiceError):
     """The calls of this hour or day are spent."""
+
+
+class NotInPlanError(ServiceError):
+    """The key's plan does not include the product."""
 
 
 class Client:
@@ -50,11 +57,12 @@ class Client:
         while True:
             self._spend(request.cost, share)
             try:
-                with urlopen(self.address(request), timeout=TIMEOUT_SECONDS) as reply:
-                    content = json.loads(reply.read(MAX_REPLY_BYTES))
+                content = _read_json(lambda: urlopen(self.address(request), timeout=TIMEOUT_SECONDS))
                 self._waits = list(RETRY_SECONDS)
                 return content
             except HTTPError as error:
+                if error.code == 403 and self.key and request.product in (PAST_RUNS, REANALYSIS):
+                    raise NotInPlanError from None
                 fault, wait = self._refusal(error)
             except (OSError, HTTPException) as error:
                 fault, wait = str(getattr(error, "reason", error)), 0
@@ -68,7 +76,7 @@ class Client:
     def _refusal(self, error: HTTPError) -> tuple[str, int]:
         """What the service said, and the least wait before another try. Raises if that would not help."""
         try:
-            reason = str(json.loads(error.read(10_000))["reason"])
+            reason = str(_read_json(lambda: error)["reason"])
         except (ValueError, KeyError, TypeError, OSError, HTTPException):
             reason = error.reason
         fault = f"status {error.code}, {reason.replace(self.key, '...') if self.key else reason}"[
@@ -95,3 +103,15 @@ class Client:
         if is_over(MINUTE, FREE_CALLS[MINUTE]):
             sleep(min(MINUTE, self.calls[-1][0] + MINUTE - now) + 1)
         self.calls.append((clock.now().timestamp(), cost))
+
+
+def _read_json(open_reply: Callable[[], Any]) -> Any:
+    body = io.BytesIO()
+
+    def read(_: object) -> None:
+        with open_reply() as reply:
+            while body.tell() < MAX_REPLY_BYTES and (block := reply.read1(1 << 20)):
+                body.write(block)
+
+    watched(read, body.tell, TIMEOUT_SECONDS)
+    return json.loads(body.getvalue())

@@ -13,7 +13,7 @@ from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
 from airspark.pipeline import clock
-from airspark.pipeline.weather.client import Client, LimitError, ServiceError
+from airspark.pipeline.weather.client import Client, LimitError, NotInPlanError, ServiceError
 from airspark.pipeline.weather.plan import SETTLED_DAYS, FetchIndex, plan
 from airspark.pipeline.weather.products import REANALYSIS, Request
 from airspark.readers.zones import standard_offsets
@@ -88,6 +88,9 @@ def _fetch(
             elif request.days.stop < _now() // DAY - SETTLED_DAYS:
                 notice(f"Open-Meteo has no {name} before {to_date(request.days.stop)}.")
                 ended.add(name)  # its archive starts later
+        except NotInPlanError:
+            notice(f"Your Open-Meteo plan has no {name}, so training uses the forecasts fetched each night.")
+            ended.add(name)
         except LimitError as error:
             faults.setdefault(str(error), []).append(
                 "weather for tonight" if is_tonights else "older weather"
@@ -118,7 +121,8 @@ def _keep(rows: pd.DataFrame, request: Request, index: FetchIndex, folder: str) 
     stamps = {name: pd.to_datetime(rows[name], unit="s", utc=True) for name in ("issued", "time")}
     name = f"{request.product.name.replace(' ', '-')}-{to_date(request.days[0])}-{uuid.uuid4().hex[:8]}"
     write_table(f"{folder}/{name}.parquet", pa.Table.from_pandas(rows.assign(**stamps), preserve_index=False))
-    days = ((rows["time"] + HOUR) // DAY).groupby(rows["site"]).unique()
+    own = rows[rows["time"] % DAY < DAY - HOUR]  # the last hour's rain comes with the next day
+    days = (own["time"] // DAY).groupby(own["site"]).unique()
     for cell in request.cells:
         index.add(request, cell, set(days.get(cell, ())), _now())
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import DAY, HOUR, day_number, to_date
+from airspark.air.outlook import TOTALS
 from airspark.air.units import conversion
 from airspark.store.outlooks import CELL
 
@@ -32,7 +33,7 @@ _CHEMISTRY = {
     "ozone": "o3",
     "carbon_monoxide": "co",
 }
-RUN_DELAY_HOURS = 6  # global runs appear 4 to 6 hours after their nominal time
+RUN_DELAY_HOURS = 8  # some runs of the service's default mix appear 7.5 hours after their nominal time
 REANALYSIS_DELAY_DAYS = 7
 FIRST_PAST_RUN = day_number(date(2024, 1, 1))
 
@@ -94,18 +95,20 @@ class Request:
 
     def _rows(self, place: dict, lead: int, issued: int) -> pd.DataFrame:
         hourly = place["hourly"]
-        end = np.array(hourly["time"], "datetime64[s]").astype(np.int64) - place["utc_offset_seconds"]
+        stamps = np.array(hourly["time"], "datetime64[s]").astype(np.int64) - place["utc_offset_seconds"]
         columns = {}
         for theirs, ours in self.product.variables.items():
             values = np.array(hourly[name], float) if (name := _named(theirs, lead)) in hourly else np.nan
             if np.isfinite(values).any():
                 if not conversion(ours, unit := place["hourly_units"][name]):
                     raise ValueError(f"{name} is in {unit!r}")
-                columns[f"{ours} ({unit})"] = values
-        # Rain and radiation are those of the hour before their stamp, so every value stands for that hour.
-        time = end - HOUR
+                # Rain and radiation are of the hour before their stamp, and the rest of the hour from it.
+                columns[f"{ours} ({unit})"] = (
+                    np.r_[values, np.nan] if ours in TOTALS else np.r_[np.nan, values]
+                )
+        time = np.r_[stamps[:1] - HOUR, stamps]
         available = {
-            PAST_RUNS.name: end - lead * DAY + RUN_DELAY_HOURS * HOUR,
+            PAST_RUNS.name: time + HOUR - lead * DAY + RUN_DELAY_HOURS * HOUR,
             REANALYSIS.name: time + REANALYSIS_DELAY_DAYS * DAY,
         }
         rows = pd.DataFrame({"issued": available.get(self.product.name, issued), "time": time, "hours": 1})

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 TASKS_PER_CORE = 2
+DYNAMIC_CORES = 64  # the most that are counted on before their executors have started
 _RESULTS = "number long, result binary"
 
 
@@ -36,7 +37,8 @@ class Cluster:
 
     @property
     def cores(self) -> int:
-        return self._context.defaultParallelism if self._context else self._cores_over_connect
+        present = self._context.defaultParallelism if self._context else self._cores_over_connect
+        return max(present, self._cores_on_demand)
 
     @property
     def local(self) -> bool:
@@ -112,6 +114,22 @@ class Cluster:
             return self.spark.sparkContext
         except (PySparkException, NotImplementedError):
             return None
+
+    @cached_property
+    def _cores_on_demand(self) -> int:
+        """Dynamic allocation starts executors only for waiting tasks, and counts two cores until then."""
+
+        def setting(name: str, default: object = "") -> str:
+            return self.spark.conf.get(f"spark.{name}", None) or str(default)
+
+        if (
+            self.local
+            or setting("dynamicAllocation.enabled").lower() != "true"
+            or setting("default.parallelism")
+        ):
+            return 0
+        executors = int(setting("dynamicAllocation.maxExecutors", DYNAMIC_CORES))
+        return min(executors * int(setting("executor.cores", 1)), DYNAMIC_CORES)
 
     @cached_property
     def _cores_over_connect(self) -> int:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 from pyspark import TaskContext
@@ -30,3 +32,18 @@ def test_an_input_error_in_a_task_reaches_the_driver_as_itself(cluster):
 
     with pytest.raises(InputError, match=r"^a\.csv is bad$"):
         cluster.map(refuse, ["a.csv", "b.csv"])
+
+
+@pytest.mark.parametrize(
+    ("given", "cores"),
+    [
+        ({}, 64),
+        ({"dynamicAllocation.maxExecutors": "5", "executor.cores": "4"}, 20),
+        ({"dynamicAllocation.enabled": "false"}, 2),
+        ({"default.parallelism": "2"}, 2),
+    ],
+)
+def test_dynamic_allocation_gets_tasks_for_executors_that_have_not_started(given, cores):
+    conf = {f"spark.{name}": text for name, text in ({"dynamicAllocation.enabled": "true"} | given).items()}
+    spark = SimpleNamespace(conf=conf, sparkContext=SimpleNamespace(master="yarn", defaultParallelism=2))
+    assert Cluster(spark).cores == cores

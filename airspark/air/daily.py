@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from airspark.air.scales import DAY_MEAN, HIGHEST_HOUR
 from airspark.air.series import SiteSeries
 from airspark.air.standards import DECIMALS, Standard, Statistic
 
 COMPLETE = 0.75  # the share of its hours that a mean needs
 STUCK_HOURS = 24
-_PUBLISHED_SECOND = {"so2": DAY_MEAN, "o3": HIGHEST_HOUR}  # what `SiteSeries.published_second` holds
+_PUBLISHED_SECOND = {"so2": 24, "o3": 1}  # the hours of the means in `SiteSeries.published_second`
 
 
 def daily_values(series: SiteSeries, pollutant: str, standard: Standard) -> np.ndarray:
@@ -37,7 +36,7 @@ def stuck_hours(hourly: np.ndarray) -> np.ndarray:
 
 def _published_as(series: SiteSeries, pollutant: str, statistic: Statistic) -> dict[str, np.ndarray]:
     """The publisher's second values, if it gives the pollutant's and they are of `statistic`."""
-    matches = pollutant in series.published_second and _PUBLISHED_SECOND.get(pollutant) == statistic
+    matches = pollutant in series.published_second and _PUBLISHED_SECOND.get(pollutant) == statistic.hours
     return series.published_second if matches else {}
 
 
@@ -57,7 +56,7 @@ def _from_hours(hourly: np.ndarray, statistic: Statistic, limit: float) -> np.nd
     sums = _window_sums(np.where(present, hourly, 0.0), statistic)
     counts = _window_sums(present.astype(np.int8), statistic)
     means = sums / np.maximum(counts, 1)
-    valid = counts >= COMPLETE * statistic.hours
+    valid = counts >= (statistic.hours_needed or COMPLETE * statistic.hours)
     highest = np.where(valid, means, -np.inf).max(axis=1)
     complete = valid.sum(axis=1) >= statistic.needed
     # An incomplete day counts if it would exceed the limit even with zeros in its missing hours.

@@ -25,10 +25,13 @@ class Statistic:
     last: Annotated[int, Field(le=23)]
     needed: Annotated[int, Field(ge=1)]  # valid means that make a day complete
     truncate: Annotated[float, Field(ge=0)] = 0.0  # each hour is first cut down to a multiple of this
+    hours_needed: Annotated[int, Field(ge=0)] = 0  # by each mean; three quarters of them unless given
 
     def __post_init__(self) -> None:
         if not self.needed <= self.last - self.first + 1 <= 24:
             raise ValueError("`first` to `last` must give at least `needed` means, and at most 24")
+        if self.hours_needed > self.hours:
+            raise ValueError("`hours_needed` cannot be more than `hours`")
         if self.hours == 24 and (self.first or self.last):
             raise ValueError("a 24-hour mean runs from midnight, so `first` and `last` are 0")
 

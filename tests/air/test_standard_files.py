@@ -112,8 +112,9 @@ def test_chinas_index_joins_its_bands_and_rounds_up(name, pollutant):
     points, numbers = [0, *map(int, TOPS[name][pollutant].split())], [0, 50, 100, 150, 200, 300, 400, 500]
     tenths = range(1, points[-1] * 10 + 1, 1 if pollutant == "co" else 7)
     expected = []
-    for value in (Fraction(each, 10) for each in tenths):
-        k = next(k for k, top in enumerate(points) if value <= top)
+    for each in tenths:
+        value = Fraction(each, 10) if pollutant == "co" else (each + 5) // 10
+        k = next(k for k, top in enumerate(points) if k and value <= top)
         slope = Fraction(numbers[k] - numbers[k - 1], points[k] - points[k - 1])
         expected.append(math.ceil(numbers[k - 1] + slope * (value - points[k - 1])))
     assert get_standard(name).aqi(pollutant, np.array(tenths) / 10).tolist() == expected
@@ -123,6 +124,8 @@ def test_chinas_index_joins_its_bands_and_rounds_up(name, pollutant):
     ("name", "pollutant", "value", "second", "aqi"),
     [
         ("cn", "pm25", 900, np.nan, 500),
+        ("cn", "pm25", 60.3, np.nan, 100),
+        ("cn", "co", 4.04, np.nan, 100),
         ("cn", "pm25", 0, np.nan, 0),
         ("cn", "o3", 900, np.nan, 300),
         ("cn-2012", "o3", 900, 1000, 400),
@@ -243,3 +246,9 @@ def test_standards_are_read_from_a_zipped_package(tmp_path):
     env = os.environ | {"PYTHONPATH": str(tmp_path / "a.zip")}
     said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True)
     assert said.split() == ["True", "cn-2012"]
+
+
+def test_chinas_daily_mean_needs_twenty_hours():
+    hourly = np.where(np.arange(24) < [[19], [20]], 30.0, np.nan)
+    values = daily_values(SiteSeries("a", 0, {"pm25": hourly}, {}, {}), "pm25", get_standard("cn"))
+    np.testing.assert_equal(values, [np.nan, 30])

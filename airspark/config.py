@@ -111,6 +111,7 @@ class Options(TypedDict, total=False):
     decimal: Literal[".", ","] | None
     encoding: str
     eea_clocks: dict[str, str]
+    purpleair_correction: bool
     formats: Sequence[Mapping[str, object]]
     extra_columns: Sequence[str]
     inputs: Sequence[str | Path]

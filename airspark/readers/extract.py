@@ -14,8 +14,8 @@ from airspark.readers.cells import Batch
 from airspark.readers.conventions import Conventions
 from airspark.readers.counts import RowCounts
 from airspark.readers.header import Header
-from airspark.readers.layout import Layout
-from airspark.readers.numbers import NumberReader, only
+from airspark.readers.layout import Correction, Layout
+from airspark.readers.numbers import NumberReader, Numbers, only
 from airspark.readers.periods import by_period
 from airspark.readers.places import Frame, check_zone_is_known, places, positions
 from airspark.readers.recognise import UnrecognisedError, recognise
@@ -86,6 +86,8 @@ def _table(
         for at, channel in enumerate(layout.channels):
             if channel.twin is not None:
                 numbers[at] = numbers[at].averaged_with(reader.read([batch.column(channel.twin)])[0])
+            if channel.correction:
+                numbers[at] = _corrected(numbers[at], channel.correction, batch, reader, summary.notes)
         checked = [
             check_channel(batch, *pair, layout.missing) for pair in zip(layout.channels, numbers, strict=True)
         ]
@@ -104,6 +106,18 @@ def _table(
     validator.count_duplicates()
     if table.delimiter == ";" and (mark := only(reader.marks)):
         feed.decide("decimal", mark)
+
+
+def _corrected(
+    numbers: Numbers, correction: Correction, batch: Batch, reader: NumberReader, notes: list[str]
+) -> Numbers:
+    column = batch.column(correction.humidity)
+    humidity = np.full(batch.size, np.nan) if column is None else reader.read([column])[0].values
+    is_known = (humidity >= 0) & (humidity <= 100)
+    if (np.isfinite(numbers.values) & ~is_known).any():
+        notes.append(f"where it has no humidity, the correction assumes {correction.assumed_humidity}%")
+    humidity = np.where(is_known, humidity, correction.assumed_humidity)
+    return replace(numbers, values=correction.formula(numbers.values, humidity))
 
 
 def _check_constant(batch: Batch, rows: Rows, seen: dict[tuple[int, str], set[str]]) -> None:

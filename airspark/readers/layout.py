@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from airspark.readers.header import Column, Header
 
 
@@ -24,6 +26,14 @@ class Place(NamedTuple):
     longitude: str = ""
 
 
+class Correction(NamedTuple):
+    """From a sensor's estimate and its humidity to a concentration."""
+
+    formula: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    humidity: Column
+    assumed_humidity: float
+
+
 @dataclass(frozen=True)
 class Channel:
     """A column of values. `meaning` takes a row's `labels`, and may instead say why it is left out."""
@@ -35,6 +45,7 @@ class Channel:
     is_named_by_row: bool = False  # a row names the variable, so an empty cell withdraws that reading
     hour: int | None = None  # where the column tells the hour, which starts then
     twin: Column | None = None  # a second sensor's column, to be averaged with this one
+    correction: Correction | None = None
     hours: int | None = None  # as in `Meaning`, for those of its rows that turn out to be daily
     is_unstated: bool = False  # nothing says which statistic its daily values are
 
@@ -98,5 +109,6 @@ class Layout:
             self.area,
             *dict(self.constant),
             *(channel.twin for channel in self.channels),
+            *(channel.correction.humidity for channel in self.channels if channel.correction),
         )
         return sorted(set(header.positions([*self.required(), *optional])))

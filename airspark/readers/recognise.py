@@ -44,7 +44,7 @@ def recognise(table: Table, settings: ReadSettings) -> tuple[Header, Layout]:
 def _candidates(header: Header, settings: ReadSettings) -> Iterator[Layout | None]:
     yield from PUBLISHED
     yield from eea.layouts(settings.eea_clocks)
-    yield purpleair.layout(header)
+    yield purpleair.layout(header, settings.purpleair_correction)
     yield ukair.layout(header)
     yield plain.layout(header, settings)
 

@@ -142,6 +142,7 @@ class ReadSettings(BaseModel):
     decimal: Literal[".", ","] | None = None  # for numbers that could be read either way
     encoding: Encoding = "utf-8"
     eea_clocks: dict[str, Zone] = {}  # by country or start of a station's code, where times are not UTC+1
+    purpleair_correction: bool = True  # EPA's, of PM2.5
     formats: tuple[Mapping, ...] = ()
     extra_columns: Annotated[Texts, AfterValidator(_check_extras)] = ()  # the plain layout's further inputs
 

@@ -65,7 +65,12 @@ class ArrowTable:
     def _read(self, names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
         if isinstance(self.content, pa.Table):
             return iter(self.content.select(names).to_reader(rows))
-        return self.content.iter_batches(rows, columns=names, use_threads=False)
+        batches = self.content.iter_batches(rows, columns=names, use_threads=False)
+        if b"org.apache.spark.version" not in (self.content.metadata.metadata or {}):
+            return batches
+        # Spark writes a `timestamp` as INT96, which is in UTC and does not say so.
+        in_utc = {column.path for column in self.content.schema if column.physical_type == "INT96"}
+        return (_as_utc(batch, in_utc) for batch in batches)
 
 
 Table = DelimitedTable | ArrowTable
@@ -166,6 +171,14 @@ def _sheets(name: str, file: IO[bytes]) -> Iterator[Table]:
             )
     except CalamineError as error:
         raise InputError(f"it cannot be read: {error}") from None
+
+
+def _as_utc(batch: pa.RecordBatch, names: Collection[str]) -> pa.RecordBatch:
+    columns = [
+        column.cast(pa.timestamp("ns", "UTC")) if name in names else column
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+    ]
+    return pa.record_batch(columns, batch.schema.names)
 
 
 def _plain(column: pa.Array) -> pa.Array:

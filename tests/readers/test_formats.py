@@ -314,7 +314,7 @@ def test_purpleair(save, daily, header, row, name, site):
     ]
     with pytest.raises(InputError, match="set `timezone`"):
         daily(path := save([header, *rows], name))
-    table = daily(path, timezone="America/Los_Angeles")
+    table = daily(path, timezone="America/Los_Angeles", purpleair_correction=False)
     assert table[["site", "date", "pollutant", "value"]].values.tolist() == [[site, DAY, "pm25", 11]]
 
 
@@ -322,8 +322,38 @@ def test_purpleair_channels_that_disagree_are_set_aside(save, values, capsys):
     cells = ["10,3000"] * 2 + ["10,"] * 22
     rows = [f"{at:%FT%TZ},77,{cell}" for at, cell in zip(UTC_HOURS, cells, strict=True)]
     path = save(["time_stamp,sensor_index,pm2.5_atm_a,pm2.5_atm_b", *rows])
-    assert values(path, timezone="America/Los_Angeles") == {DAY: 10}
-    assert "two channels disagree" in capsys.readouterr().err
+    assert values(path, timezone="America/Los_Angeles") == {DAY: 6.68}
+    said = capsys.readouterr().err
+    assert ("two channels disagree" in said, "assumes 50%" in said) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("names", "cells", "expected"),
+    [
+        ("time_stamp,humidity,pm2.5_atm", "20,10", 5.24 - 1.724 + 5.75),
+        ("time_stamp,humidity,pm2.5_atm", "20,40", (0.524 + 0.786) / 2 * 40 - 1.724 + 5.75),
+        ("time_stamp,humidity,pm2.5_atm", ",100", 80.04),
+        ("time_stamp,humidity,pm2.5_atm", "50,235", (0.786 * 235 + 1.44 + 2.966 + 162.15 + 48.8189) / 2),
+        ("time_stamp,humidity,pm2.5_atm", "20,500", 2.966 + 345 + 221),
+        ("time_stamp,humidity,pm2.5_atm", "99,0", 0),
+        ("time_stamp,pm2.5_cf_1", "150", 80.04),
+        ("time_stamp,pm2.5_alt", "60", 60),
+        ("UTCDateTime,mac_address,pm1_0_cf_1,pm2_5_cf_1,pm1_0_atm,pm2_5_atm", "8:3a,1,170,1,100", 80.04),
+        ("UTCDateTime,mac_address,pm1_0_atm,pm2_5_atm,pm1_0_cf_1,pm2_5_cf_1", "8:3a,1,170,1,100", 80.04),
+        ("created_at,PM2.5_CF1_ug/m3,Humidity_%,PM2.5_ATM_ug/m3", "170,40,100", 80.902),
+        ("created_at,PM2.5_CF_ATM_ug/m3,Humidity_%,PM2.5_CF_1_ug/m3", "170,40,100", 80.902),
+    ],
+)
+def test_purpleair_is_corrected_as_epa_does_whatever_its_labels(save, values, names, cells, expected):
+    path = save([names, *(f"{at:%FT%TZ},{cells}" for at in UTC_HOURS)])
+    assert values(path, timezone="America/Los_Angeles") == {DAY: pytest.approx(expected)}
+
+
+def test_sparks_own_timestamps_are_in_utc(cluster, values, tmp_path):
+    rows = [("A", int(at.timestamp()), float(value)) for at, value in zip(UTC_HOURS, LAST_IS_34, strict=True)]
+    frame = cluster.spark.createDataFrame(pd.DataFrame(rows, columns=["site", "time", "pm25"]))
+    frame.withColumn("time", frame["time"].cast("timestamp")).coalesce(1).write.parquet(str(tmp_path / "out"))
+    assert values(str(tmp_path / "out"), timezone="America/Los_Angeles") == {DAY: 11}
 
 
 def test_embassy_files_give_valid_raw_hours_by_their_ends(save, values):

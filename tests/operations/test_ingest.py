@@ -130,3 +130,18 @@ def test_compaction_leaves_the_history_alone(feed, monkeypatch):
     assert feed.readings() == feed.history(12).dropna().set_index(["site", "date"]).pm25.to_dict()
     on_disk = {path.relative_to(feed.store).as_posix() for path in feed.store.glob("readings/*/*")}
     assert on_disk == {path for path in feed.manifest.paths() if path.startswith("readings")}
+
+
+def test_raw_purpleair_readings_are_named_until_they_are_read_again(feed):
+    def deliver(day):
+        hours = pd.date_range(f"2024-01-0{day}", periods=24, freq="h")
+        rows = "".join(f"{at:%FT%TZ},77,50,100\n" for at in hours)
+        return feed.deliver(f"day{day}.csv", "time_stamp,sensor_index,humidity,pm2.5_atm\n" + rows)
+
+    ingest([raw := deliver(1)], feed.settings(purpleair_correction=False))
+    assert feed.summary["warnings"] == []
+    ingest([deliver(2)], feed.settings())
+    [warning] = feed.summary["warnings"]
+    assert "day1.csv were stored without EPA's correction" in warning
+    ingest([raw], feed.settings())
+    assert feed.summary["warnings"] == []

@@ -19,6 +19,7 @@ from airspark.pipeline.operations.preflight import check_executors
 from airspark.pipeline.operations.summary import Summary
 from airspark.pipeline.reading.mapper import LocalExecutor, Mapper
 from airspark.pipeline.weather.fetch import fetch_weather
+from airspark.readers.formats import purpleair
 from airspark.readers.sources import Source
 from airspark.store.daily_index import DailyCache, stored_table
 from airspark.store.deliveries import Delivery, Part
@@ -32,7 +33,16 @@ from airspark.urls import without_secrets
 
 STALE = 3
 # The settings that are applied as a file is parsed. The others apply whenever the store is read.
-PARSING_SETTINGS = {"units", "formats", "date_order", "decimal", "encoding", "eea_clocks", "extra_columns"}
+PARSING_SETTINGS = {
+    "units",
+    "formats",
+    "date_order",
+    "decimal",
+    "encoding",
+    "eea_clocks",
+    "extra_columns",
+    "purpleair_correction",
+}
 # The driver reads this much text in less time than a Spark job takes.
 DRIVER_BYTES = 16_000_000
 # It forecasts this many in less time than Spark takes to start.
@@ -74,9 +84,7 @@ class Job:
     @cached_property
     def read_with(self) -> str:
         """A digest of the settings that files are parsed under."""
-        # Left out while unused, so that a store from before that setting is not read again.
-        unused = set() if self.settings.extra_columns else {"extra_columns"}
-        text = self.settings.model_dump_json(include=PARSING_SETTINGS, exclude=unused)
+        text = self.settings.model_dump_json(include=PARSING_SETTINGS)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def change_parts(self, parts: Mapping[str, list[Part]]) -> None:
@@ -99,7 +107,19 @@ class Job:
                 f"{sources_of(deliveries)}: ingest that again, or see `airspark repair --help`.",
                 stale=True,
             )
+        self._check_purpleair()
         return Readings(self.store.url(READINGS), self.manifest.deliveries, self.settings)
+
+    def _check_purpleair(self) -> None:
+        """A file that is no longer among the inputs stays as it was first read."""
+        corrects = self.settings.purpleair_correction
+        other = purpleair.RAW if corrects else purpleair.CORRECTED
+        if paths := [each.path for each in self.manifest.deliveries if other in each.format.split(", ")]:
+            self.warn(
+                f"PurpleAir's readings from {named(paths, 3)} were stored "
+                f"{'without' if corrects else 'with'} EPA's correction, unlike new ones. "
+                "Ingest them again, withdraw them, or change `purpleair_correction`."
+            )
 
     def outlooks(self, until: int | None) -> Outlooks:
         """The archive of outlooks, which the first call brings up to date for the issue day."""

@@ -238,7 +238,8 @@ def test_a_pollutant_that_has_been_silent_for_over_a_month_gives_status_3(establ
     summary = established.night(0, pollutants=["pm10", "pm25"])
     assert summary["status"] == 3
     warnings = established.warnings
-    assert [text.partition(":")[0] for text in warnings] == ["The pm10 data is stale", "PM10 has no forecast"]
+    starts = [text.partition(":")[0] for text in warnings]
+    assert starts == ["The pm10 data is stale", "PM10 has no forecast", "PM10 has no model"]
     assert command("forecast", "--store", established.store, "--as-of", established.day(0)) == 0
     assert established.warnings == warnings
 

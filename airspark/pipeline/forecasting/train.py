@@ -6,7 +6,7 @@ from functools import partial
 
 from airspark.cluster.dispatch import Cluster
 from airspark.config import Settings
-from airspark.console import notice
+from airspark.console import warn
 from airspark.models.svm.partitions import YEAR
 from airspark.pipeline.daily.dataset import DailyDataset
 from airspark.pipeline.forecasting.calibrate import calibrate
@@ -89,7 +89,7 @@ def _fit(cluster: Cluster, context: TrainContext, regions: Sequence[Region]) -> 
     calibrated = calibrate(context, regions, votes, nets, tasks)  # CALIBRATED: a row per region
 
     if unconverged := cluster.fetch(calibrated, "Training")["unconverged"].sum():
-        notice(f"{unconverged} SVMs stopped at the step limit; a lower svm.c may help.")
+        warn(f"{unconverged} SVMs stopped at the step limit; a lower svm.c may help.")
 
 
 def _plan(days: DailyDataset, pollutant: str, issue_day: int, settings: Settings) -> list[Region]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 
 from airspark.config import Settings, resolved
-from airspark.console import notice
+from airspark.console import warn
 from airspark.pipeline.reading.mapper import Mapper
 from airspark.pipeline.reading.outlooks import FETCHED, OutlookParser, find_outlooks, merged
 from airspark.pipeline.reading.parse import cost
@@ -57,7 +57,7 @@ def update_outlooks(
     if seen != manifest.outlooks_seen:
         transaction.change(outlooks_seen=seen)
     if settings.outlook and not (log or failed):
-        notice(f"No outlook was found at {', '.join(settings.outlook)}, so the forecast does without.")
+        warn(f"No outlook was found at {', '.join(settings.outlook)}, so the forecast does without.")
     return failed
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from airspark.air.calendar import DAY
 from airspark.config import Settings
-from airspark.console import notice
+from airspark.console import warn
 from airspark.errors import InputError
 from airspark.pipeline.reading.compact import compact, parts_to_merge
 from airspark.pipeline.reading.mapper import Mapper
@@ -153,7 +153,7 @@ def read_outlooks(cluster: Mapper, network: SiteCatalog, folder: str, settings: 
         else:
             deliveries[result.hash] = result
     if settings.outlook and not (sources or failed):
-        notice(f"No outlook was found at {', '.join(settings.outlook)}, so the forecast does without.")
+        warn(f"No outlook was found at {', '.join(settings.outlook)}, so the forecast does without.")
     return Outlooks(
         folder, merged(lambda _: cluster, folder, list(deliveries.values()), ""), network, settings, failed
     )

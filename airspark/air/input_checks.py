@@ -31,7 +31,7 @@ _FAR = {"o3": (5, 100), "no2": (30, 100), "wind_speed": (7, 20), "mixing_height"
 _FAR |= {"humidity": (10, 20)} | dict.fromkeys(("pm25", "pm10", "so2", "co"), (500, 200))
 _SMOOTH = ("pm25", "pm10", "no2", "o3", "co")  # a run starts near where the last one was
 _JUMP_UP, _JUMP_DOWN = 4, 6  # a front cleans the air faster than anything fouls it
-_STUCK_HOURS = 18
+_STUCK_HOURS, _STUCK_READINGS = 18, 6  # the least, in an outlook and from an instrument
 _CODES = np.float32([999, 999.9, 9999, 9999.9])
 
 
@@ -110,7 +110,9 @@ def checked_weather(series: Grid, issue_hour: int) -> Grid:
 
 def _stuck(variable: str, values: np.ndarray, issue_hour: int) -> tuple[np.ndarray, np.ndarray]:
     """Which of `[sites, days]` or `[sites, days, 24]` repeat for too long, and on which issue days."""
-    per_day, fewest, longest_real = (24, 6, 24) if values.ndim == 3 else (1, 6, 6)
+    per_day = 24 if values.ndim == 3 else 1
+    longest_real = max(per_day, _STUCK_READINGS)
+    fewest = max(2 * per_day if variable == "pressure" else 0, _STUCK_READINGS)  # pressure can rest for a day
     at = np.flatnonzero(~np.isnan(values))
     stuck, days = np.zeros(values.size, bool), np.zeros(values.shape[:2], bool)
     readings, day = values.ravel()[at], (at + (24 - issue_hour) * (per_day > 1)) // per_day
@@ -128,7 +130,7 @@ def _stuck(variable: str, values: np.ndarray, issue_hour: int) -> tuple[np.ndarr
     longest[longest >= longest_real] = np.nan
     low, high = _STEADY.get(variable, (0, 0))
     is_steady = (readings >= low) & (readings <= high)
-    is_stuck = count >= np.where(is_steady, longest_real, fewest)
+    is_stuck = (count >= fewest) & (~is_steady | (count >= longest_real))
     # A dry season has too few wet days to tell how steadily rain falls.
     if_dry = np.where(np.isin(np.arange(len(longest)), day[is_dry[ends]]), 2, np.nan)
     usual = fill(_usual(longest, day[is_stuck], 0.9), _usual(if_dry, day[is_stuck]))

@@ -13,6 +13,7 @@ from airspark.console import notice
 from airspark.errors import InputError
 from airspark.pipeline import clock
 from airspark.pipeline.daily.dataset import DailyDataset
+from airspark.pipeline.daily.held_inputs import input_warnings
 from airspark.pipeline.daily.suspects import alarms
 from airspark.pipeline.forecasting.areas import EVERYWHERE, areas, summarise
 from airspark.pipeline.forecasting.bulletin import (
@@ -59,6 +60,8 @@ def issue_forecast(
         frame = frame.drop(columns="observed", errors="ignore")
         for alarm in alarms(days.suspects, days.summary, issue_day):
             job.warn(alarm.text, stale=alarm.feed_in_doubt)
+        for text in input_warnings(days.grids.tiles, issue_day):
+            job.warn(text)
         if frame.empty and as_of != "now":
             raise InputError(f"no site has a valid value in the 30 days up to {to_date(issue_day)}")
         _check_freshness(job, days, frame, versions, issue_day, as_of == "now")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from airspark.air.calendar import to_dates
+from airspark.air.calendar import day_number, to_dates
 from airspark.air.quality import impossible
 from airspark.air.series import SiteSeries
 from airspark.air.standards import POLLUTANTS, get_standard
@@ -16,6 +16,7 @@ from airspark.cluster.session import connect
 from airspark.config import load_settings
 from airspark.pipeline.daily.dataset import DailyDataset, build_days
 from airspark.pipeline.daily.suspects import suspect_rows
+from airspark.pipeline.forecasting.backtest import Period
 from airspark.pipeline.forecasting.forecast import forecast
 from airspark.pipeline.forecasting.train import train
 from airspark.pipeline.reading.mapper import LocalExecutor
@@ -27,7 +28,20 @@ from benchmarks.timing import print_table
 KINDS = ("spike", "flat top", "unit change")
 DAYS_APART = 6
 HOURLY = NETWORKS[:2]
-COUNTED = ("beijing", "madrid", "hawaii-so2", "us-pm25", "wrf-cmaq/readings*", "friuli/readings*")
+SMOKE = (
+    Network("Oregon PM2.5", "oregon", "pm25", 35.5, Period.parse("2022-01-01", "2024-12-31")),
+    Network("Northwest PM2.5", "northwest", "pm25", 35.5, Period.parse("2015-01-01", "2017-12-31")),
+)
+COUNTED = (
+    "beijing",
+    "madrid",
+    "hawaii-so2",
+    "us-pm25",
+    "oregon",
+    "northwest",
+    "wrf-cmaq/readings*",
+    "friuli/readings*",
+)
 _KEYS = ["site", "date", "horizon"]
 _VARIANTS = {"off": {"without": ["checks"]}, "on": {}}
 
@@ -57,6 +71,20 @@ def draw_faults(sites: list[str], days: range, seed: int = 0) -> list[Fault]:
     return faults
 
 
+def draw_low_flat_tops(observed: pd.DataFrame, days: range, seed: int = 0) -> list[Fault]:
+    """One in each stretch of days, at a site that reported on its worst day, and beginning on that day."""
+    random, faults = np.random.default_rng(seed), []
+    for first in days[::DAYS_APART]:
+        rows = observed[observed["date"].between(*to_dates([first, first + DAYS_APART // 2]))]
+        if len(rows):
+            worst = rows.groupby("date")["value"].median().idxmax()
+            site = str(random.choice(rows.loc[rows["date"] == worst, "site"]))
+            hour = day_number(worst) * 24 + random.integers(24)
+            hours = range(hour, hour + random.integers(6, 73))
+            faults.append(Fault("low flat top", [site], hours, random.choice([-5, 0, 2.0, 3.0])))
+    return faults
+
+
 class FaultyReadings(Readings):
     faults: list[Fault]
     pollutant: str
@@ -74,10 +102,10 @@ class FaultyReadings(Readings):
             yield series
 
 
-def measure(cluster: Cluster, network: Network, folder: str) -> tuple[list, list[list]]:
+def measure(cluster: Cluster, network: Network, folder: str) -> tuple[list, list[list], list[list]]:
     """Faults go into the test period only, so one model of each variant serves with and without them."""
     clean = read_files(LocalExecutor(), [data(network.files)], f"{folder}/readings", network.settings())
-    faulty = FaultyReadings(clean.folder, clean.deliveries, network.settings())
+    faulty, low = (FaultyReadings(clean.folder, clean.deliveries, network.settings()) for _ in range(2))
     issue_days, rows, tables = network.period.issue_days, {}, {}
     for variant, changes in _VARIANTS.items():
         settings = network.settings(**changes)
@@ -89,8 +117,23 @@ def measure(cluster: Cluster, network: Network, folder: str) -> tuple[list, list
             faulty.faults, faulty.pollutant = draw_faults(active, issue_days[2:]), network.pollutant
             days = build_days(cluster, faulty, settings, f"{folder}/faulty-{variant}")
             rows["faulty", variant] = forecast(cluster, days, models, issue_days, settings)
-    injected = list(_false_alerts(network, rows, faulty.faults)) if network in HOURLY else []
-    return _untouched(network, tables["off"], rows["clean", "off"], rows["clean", "on"]), injected
+            observed = tables["off"].observed(issue_days.start, issue_days.stop)
+            observed = observed[observed["pollutant"] == network.pollutant]
+            low.faults, low.pollutant = draw_low_flat_tops(observed, issue_days[2:]), network.pollutant
+            days = build_days(cluster, low, settings, f"{folder}/low-{variant}")
+            rows["low", variant] = forecast(cluster, days, models, issue_days, settings)
+    untouched = _untouched(network, tables["off"], rows["clean", "off"], rows["clean", "on"])
+    if network not in HOURLY:
+        return untouched, [], []
+    # The most that a check can do is to make the faulty hours a gap.
+    low.faults = [fault._replace(value=np.nan) for fault in low.faults]
+    days = build_days(cluster, low, settings, f"{folder}/gaps")
+    rows["gaps", "on"] = forecast(cluster, days, models, issue_days, settings)
+    return (
+        untouched,
+        list(_false_alerts(network, rows, faulty.faults)),
+        [_put_right(network, rows, low.faults)],
+    )
 
 
 def _untouched(network: Network, days: DailyDataset, off: pd.DataFrame, on: pd.DataFrame) -> list:
@@ -103,13 +146,29 @@ def _untouched(network: Network, days: DailyDataset, off: pd.DataFrame, on: pd.D
     return [network.name, *changes, len(hits[0]), len(hits[0].merge(hits[1])), len(hits[1])]
 
 
+def _alerts(rows: dict) -> dict:
+    """Each run's alerts, on the rows of the untouched run with the checks off."""
+    index = rows["clean", "off"].set_index(_KEYS).index
+    return {
+        key: each.set_index(_KEYS)["alert"].reindex(index, fill_value=False) for key, each in rows.items()
+    }
+
+
+def _put_right(network: Network, rows: dict, faults: list[Fault]) -> list:
+    """Of the alerts that low flat tops remove or cause with the checks off, those that the checks restore."""
+    alerts = _alerts(rows)
+    changed = {variant: alerts["low", variant] != alerts["clean", variant] for variant in _VARIANTS}
+    removed = int((changed["off"] & alerts["clean", "off"]).sum())
+    before, left = int(changed["off"].sum()), int((changed["off"] & changed["on"]).sum())
+    lost = int((changed["off"] & (alerts["gaps", "on"] != alerts["clean", "on"])).sum())
+    shares = (f"{1 - count / max(before, 1):.1%}" for count in (left, lost))
+    return [network.name, len(faults), removed, before - removed, left, *shares, int(changed["on"].sum())]
+
+
 def _false_alerts(network: Network, rows: dict, faults: list[Fault]) -> Iterator[list]:
     """Alerts at any horizon, for a day that was no event, that the same model gives only with the faults."""
     truth = rows["clean", "off"].set_index(_KEYS)
-    alerts = {
-        key: each.set_index(_KEYS)["alert"].reindex(truth.index, fill_value=False)
-        for key, each in rows.items()
-    }
+    alerts = _alerts(rows)
     quiet = truth["observed"] < truth["threshold"]
     caused = {variant: alerts["faulty", variant] & ~alerts["clean", variant] & quiet for variant in _VARIANTS}
     starts = to_dates([fault.hours.start // 24 for fault in faults])
@@ -135,20 +194,35 @@ def count_held(files: str, folder: str) -> list:
         for columns in (series.hourly, series.published)
         for name in columns.keys() & POLLUTANTS
     )
-    counts = held.groupby("check")["readings"].sum().reindex(["spike", "flat top", "step"], fill_value=0)
+    counts = (
+        held.groupby("check")["readings"].sum().reindex(["spike", "flat top", "step", "stuck"], fill_value=0)
+    )
     return [files.partition("/")[0], f"{total:,}", *counts]
 
 
 def main() -> None:
     with TemporaryDirectory() as folder:
         held = [count_held(files, f"{folder}/held-{number}") for number, files in enumerate(COUNTED)]
-        print_table(["Network", "Pollutant readings", "Spike", "Flat top", "Step"], held)
+        print_table(["Network", "Pollutant readings", "Spike", "Flat top", "Step", "Stuck"], held)
         with connect() as cluster:
-            results = [measure(cluster, each, f"{folder}/{number}") for number, each in enumerate(NETWORKS)]
+            results = [
+                measure(cluster, each, f"{folder}/{number}") for number, each in enumerate(NETWORKS + SMOKE)
+            ]
     header = ["Untouched", "MAE", "Brier score", "Hits, checks off", "Of those, kept", "Hits, checks on"]
-    print_table(header, [untouched for untouched, _ in results])
+    print_table(header, [untouched for untouched, _, _ in results])
     header = ["Injected", "Fault", "Faults", "False alerts caused", "Left", "Gone", "Caused with the checks"]
-    print_table(header, [row for _, injected in results for row in injected])
+    print_table(header, [row for _, injected, _ in results for row in injected])
+    header = [
+        "Low flat tops",
+        "Faults",
+        "Alerts removed",
+        "Caused",
+        "Left",
+        "Put right",
+        "By a perfect check",
+        "Changed with the checks",
+    ]
+    print_table(header, [row for _, _, low in results for row in low])
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ import numpy as np
 from airspark.air.standards import DECIMALS, Standard
 from airspark.air.units import GASES, standard_factor
 
-SPIKE, FLAT_TOP, STEP, REJECTED = 1, 2, 3, 4
-CHECKS = {SPIKE: "spike", FLAT_TOP: "flat top", STEP: "step", REJECTED: "rejected"}
+SPIKE, FLAT_TOP, STEP, REJECTED, STUCK = 1, 2, 3, 4, 5
+CHECKS = {SPIKE: "spike", FLAT_TOP: "flat top", STEP: "step", REJECTED: "rejected", STUCK: "stuck"}
 
 HOLD_DAYS = 90  # a new level that has lasted this long is accepted
 USUAL_DAYS = 30
@@ -23,13 +23,14 @@ SUPPORT = 0.35  # a reading of this share of a doubtful one supports it
 _JUMP = 4
 _CODE_REPEATS = 3
 # Full scale, and the beta-attenuation monitors' full scale less their offset of 15.
-_FAULT_CODES = (985, 995, 999, 999.9, 1985, 4985, 9985, 9999, 9999.9)
+_FAULT_CODES = (985, 995, 999, 999.9, 1985, 1999, 1999.9, 4985, 9985, 9999, 9999.9)
 
 
 class Limits(NamedTuple):
     """A pollutant's levels, between which the checks do nothing."""
 
     trace: float  # a feed in too large a unit lies below this
+    unclean: float  # air at this level is clear of any instrument's floor
     high: float  # a flat top or a fault code is at least this
     hourly_spike: float
     daily_spike: float
@@ -44,12 +45,12 @@ class Limits(NamedTuple):
 # In ug/m3. SO2's are wide, because a plume at one site for one hour is its nature. So are the daily
 # spikes of particles, because a day of smoke at one site has no next hour to vouch for it.
 _LIMITS = {
-    "pm10": Limits(1, 50, 120, 2_000, 1_000),
-    "pm25": Limits(1, 35, 80, 1_000, 1_000),
-    "so2": Limits(0.2, 100, 1_300, 13_000, 5_000, has_plumes=True),
-    "no2": Limits(1, 100, 300, 800, 1_000),
-    "o3": Limits(1, 120, 250, 500, 1_000),
-    "co": Limits(20, 4_000, 8_000, 25_000, 50_000),
+    "pm10": Limits(1, 20, 50, 120, 2_000, 1_000),
+    "pm25": Limits(1, 15, 35, 80, 1_000, 1_000),
+    "so2": Limits(0.2, np.inf, 100, 1_300, 13_000, 5_000, has_plumes=True),
+    "no2": Limits(1, 50, 100, 300, 800, 1_000),
+    "o3": Limits(1, 90, 120, 250, 500, 1_000),
+    "co": Limits(20, 1_500, 4_000, 8_000, 25_000, 50_000),
 }
 
 
@@ -58,7 +59,7 @@ def limits_of(pollutant: str, standard: Standard) -> Limits:
     columns = [f"{pollutant}_ugm3", f"{pollutant}_ppb"] if pollutant in GASES else [pollutant]
     factors = [standard_factor(column, standard) for column in columns]
     given = _LIMITS[pollutant]
-    limits = given._replace(**{name: getattr(given, name) * factors[0] for name in Limits._fields[:5]})
+    limits = given._replace(**{name: getattr(given, name) * factors[0] for name in Limits._fields[:6]})
     codes = np.round(np.outer(factors, _FAULT_CODES), DECIMALS)
     return limits._replace(codes=tuple(codes[codes >= limits.high]))
 
@@ -88,6 +89,8 @@ DAILY = Pace(per_day=1, issue_step=1, reach=7, flat=4, unit_jump=100)
 class Verdicts(NamedTuple):
     checks: np.ndarray  # int8 [sites, steps]: the check that a reading fails, or 0
     unconfirmed: np.ndarray  # the same, for readings that neighbours may still support
+    is_sudden: np.ndarray  # whether a STUCK reading's run began with a fall from unclean air
+    before_fall: np.ndarray  # the reading that it fell from, if that alone tells against it
 
 
 def judge(values: np.ndarray, pace: Pace, limits: Limits, confirmed: np.ndarray) -> Verdicts:
@@ -96,19 +99,22 @@ def judge(values: np.ndarray, pace: Pace, limits: Limits, confirmed: np.ndarray)
     checks, unconfirmed = np.zeros((2, values.size), np.int8)
     for held in readings.steps(confirmed):
         checks[readings.cells[held]] = STEP
+    is_sudden, before_fall = np.zeros(values.shape, bool), np.full(values.shape, np.nan, np.float32)
+    cells, sudden, before = readings.stuck()
+    unconfirmed[cells], is_sudden.flat[cells], before_fall.flat[cells] = STUCK, sudden, before
     cells, check, is_certain = readings.tops()
     checks[cells[is_certain]] = FLAT_TOP
     unconfirmed[cells[~is_certain]] = check[~is_certain]
     checks, unconfirmed = checks.reshape(values.shape), unconfirmed.reshape(values.shape)
     checks[confirmed] = 0
     unconfirmed[confirmed | (checks > 0)] = 0
-    return Verdicts(checks, unconfirmed)
+    return Verdicts(checks, unconfirmed, is_sudden, before_fall)
 
 
 def at_fault_code(hours: np.ndarray, limits: Limits) -> np.ndarray:
-    """Which of one site's hours `[days, 24]` lie in a flat top at a fault code, judged in hindsight."""
+    """Which of one site's hours `[days, 24]` lie in a flat top at a fault code or a ceiling, in hindsight."""
     found = np.zeros(hours.size, bool)
-    if np.isin(hours, limits.codes).any():
+    if np.isin(hours, limits.codes).any() or (hours >= limits.extreme).any():
         cells, _, is_certain = _Readings(hours.reshape(1, -1), Pace.hourly(24), limits).tops(hindsight=True)
         found[cells[is_certain]] = True
     return found.reshape(hours.shape)
@@ -142,6 +148,28 @@ def neighbours_agree(values: np.ndarray, around: np.ndarray) -> np.ndarray:
     return supporting >= np.maximum(1, (~np.isnan(around)).sum(axis=1) / 20)
 
 
+def usual_around(values: np.ndarray, around: np.ndarray) -> np.ndarray:
+    """The median of the neighbours' readings `[values, neighbours]`, or NaN if they are no evidence.
+
+    They are none if all read the very same nothing, as a dead feed does.
+    """
+    is_dead = (values <= 0) & ((around == values[:, None]) | np.isnan(around)).all(axis=1)
+    return np.where(is_dead, np.nan, median(around))
+
+
+def is_too_low(values: np.ndarray, air: np.ndarray, is_sudden: np.ndarray, limits: Limits) -> np.ndarray:
+    """Whether stuck values cannot be clean air, given other evidence of the `air`."""
+    margin = np.where(is_sudden | (values < 0), limits.unclean / 3, limits.unclean)
+    return (air >= 3 * values) & (air - values >= margin) & (air >= limits.unclean / 4)
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """Of each row, without its gaps. Of two middle values it is the lower."""
+    middle = np.maximum((~np.isnan(values)).sum(axis=1) - 1, 0) // 2
+    padded = np.pad(values, ((0, 0), (0, 1)), constant_values=np.nan)  # a row may be empty
+    return np.sort(padded, axis=1)[np.arange(len(values)), middle]
+
+
 class _Readings:
     """The valid readings in one row, site after site, so that the reading before any is next to it."""
 
@@ -150,14 +178,15 @@ class _Readings:
         self.cells = np.flatnonzero(~np.isnan(values))
         self.values = values.ravel()[self.cells]
 
-    def steps(self, confirmed: np.ndarray) -> list[slice]:
+    def steps(self, confirmed: np.ndarray) -> list[np.ndarray]:
         """The readings from each change of unit until the feed comes back."""
         values, limits, pace = self.values, self.limits, self.pace
-        at = np.flatnonzero((values >= limits.extreme) | ((values >= 0) & (values < limits.trace)))
+        at = np.flatnonzero((values >= limits.extreme) | ((values > 0) & (values < limits.trace)))
         at = at[~confirmed.ravel()[self.cells[at]] & ~np.isin(values[at], limits.codes)]
         before = self._beside(at, [-1], USUAL_DAYS * pace.per_day)[:, 0]
         # Readings that are impossible in the wrong unit were not stored, so the first that is can be low.
-        jump = np.where(self.cells[at] - self.cells[at - 1] > 1, pace.unit_jump / 8, pace.unit_jump)
+        follows_gap = (self.cells[at] - self.cells[at - 1] > 1) & (values[at] >= 3 * limits.extreme)
+        jump = np.where(follows_gap, pace.unit_jump / 8, pace.unit_jump)
         is_up = (values[at] >= limits.extreme) & (before < limits.extreme)
         is_up &= values[at] >= jump * np.maximum(before, limits.trace)
         if limits.has_plumes:
@@ -167,28 +196,71 @@ class _Readings:
             )
             is_up[rises] = (before[rises] > 0) & (values[at[rises]] >= 50 * np.fmax.reduce(month, axis=1))
         is_down = (before < limits.extreme) & (values[at] * pace.unit_jump <= before)
-        # Zero is a whole number of mg/m3 or a dead monitor, but also clean air, so it needs a steeper fall.
-        is_down &= (values[at] > 0) | ((before >= limits.high / 2) & (not limits.has_plumes))
-        held = []
-        for start in at[is_up | is_down]:
-            rest = values[start : self._first_after(start, HOLD_DAYS * pace.per_day)]
-            if rest[0] < limits.trace:
-                is_back = rest >= limits.trace
-            else:
-                falls = rest * 50 <= np.r_[rest[0], rest[:-1]]
-                is_back = (rest < limits.extreme / 20) | (falls & (rest < limits.extreme))
-            held.append(slice(start, start + np.argmax(np.append(is_back, True))))
-        return held
+        return [*map(self._too_large, at[is_up]), *map(self._too_small, at[is_down])]
+
+    def _too_large(self, start: int) -> np.ndarray:
+        """The readings from a step up. Smoke ebbs, so a step also ends once most are not extreme."""
+        extreme = self.limits.extreme
+        at = np.arange(start, self._first_after(start, HOLD_DAYS * self.pace.per_day))
+        rest = self.values[at]
+        falls = rest * 50 <= np.r_[rest[0], rest[:-1]]
+        at = at[: _first((rest < extreme / 20) | (falls & (rest < extreme)))]
+        known = np.minimum(self._last_known(at), at[-1]) - start
+        return at[: _first(2 * np.cumsum(rest >= extreme)[known] <= known + 1)]
+
+    def _too_small(self, start: int) -> np.ndarray:
+        """The readings from a step down, unless they are clean air's."""
+        trace = self.limits.trace
+        rest = self.values[start : self._first_after(start, HOLD_DAYS * self.pace.per_day)]
+        low = rest[: _first(rest >= trace)]
+        at = start + np.arange(len(low))
+        known = self._last_known(at) - start
+        # A unit comes back with a jump, but clean air drifts up.
+        if len(low) < len(rest) and rest[len(low)] < 20 * low.max():
+            at, known = at[known < len(low)], known[known < len(low)]
+        # A larger unit also needs more decimals than instruments give: one, or in doubt two.
+        is_plain = self.values[start - 1] >= max(self.limits.unclean, 400 * low[0])
+        digits = low / trace * (10 if is_plain else 100)
+        is_fine = np.logical_or.accumulate(abs(digits - digits.round()) > 1e-3)
+        return at[is_fine[np.minimum(known, len(low) - 1)]]
+
+    def stuck(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cells of readings that repeat or fall too far, and the last two parts of their `Verdicts`."""
+        pace, limits, values = self.pace, self.limits, self.values
+        if limits.has_plumes:
+            return np.empty(0, int), np.empty(0, bool), np.empty(0)
+        repeats = np.flatnonzero(values[1:] == values[:-1])
+        is_doubted = values <= limits.unclean / 3
+        is_doubted[repeats] = is_doubted[repeats + 1] = True
+        at, start, end = self._runs(np.flatnonzero(is_doubted))
+        has_fallen = values[start - 1] >= np.maximum(limits.unclean, _JUMP * values[at])
+        at, start, end = (each[has_fallen | (end - start + 1 >= pace.flat)] for each in (at, start, end))
+
+        value, known = values[at], self._last_known(at)
+        length = np.minimum(end, known) - start + 1
+        before = self._beside(start, [-1], 3 * pace.reach)[:, 0]
+        after = np.where(end < known, self._beside(end, [1], pace.reach)[:, 0], np.nan)
+        is_sudden = (before >= np.maximum(limits.unclean, _JUMP * value)) & ~(after < limits.unclean)
+        is_sudden &= self.cells[at] - self.cells[start] < HOLD_DAYS * pace.per_day
+        is_steep = is_sudden & (value <= limits.unclean / 3) & (before >= 10 * value)
+        # A reading or two may be a shower's work, so they must follow closely, and still be the newest.
+        is_steep &= self.cells[start] - self.cells[start - 1] <= pace.flat / 3
+        is_steep &= (end >= known) | (value <= 0)
+        repeated = is_sudden & (length >= pace.flat / 2)
+        found = (length >= pace.flat) | repeated | is_steep
+        is_telling = (repeated & (before >= limits.high)) | (is_steep & (value <= 0))
+        return self.cells[at[found]], is_sudden[found], np.where(is_telling, before, np.nan)[found]
 
     def tops(self, hindsight: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cells of spikes and flat tops, their checks, and which are flat at a fault code."""
         pace, limits = self.pace, self.limits
         least = limits.hourly_spike if pace.per_day > 1 else limits.daily_spike
-        at, start, end = self._runs(least)
+        at, start, end = self._runs(np.flatnonzero(self.values >= limits.high))
+        kept = (self.values[at] >= least) | (end - start + 1 >= pace.flat)
+        kept |= np.isin(self.values[at], limits.codes)
+        at, start, end = at[kept], start[kept], end[kept]
         value, cell = self.values[at], self.cells[at]
-        step = cell % self.width
-        known = np.searchsorted(self.cells, cell - step + np.minimum(pace.due(step), self.width)) - 1
-        known = np.full(len(at), len(self.cells)) if hindsight else known
+        known = np.full(len(at), len(self.cells)) if hindsight else self._last_known(at)
         length, is_code = np.minimum(end, known) - start + 1, np.isin(value, limits.codes)
         is_long = length >= pace.flat
 
@@ -201,21 +273,26 @@ class _Readings:
         goes_on = (end < known) & (self._beside(end, [1], pace.reach)[:, 0] >= SUPPORT * value)
 
         is_certain = is_code & (is_long | (jumps & (length >= _CODE_REPEATS)))
+        if hindsight:  # no neighbour is asked then, and an instrument's ceiling need not be a known code
+            is_certain |= jumps & (length >= _CODE_REPEATS) & (value >= limits.extreme)
         is_flat = is_long & (value >= 2 * usual) & (cell - self.cells[start] < HOLD_DAYS * pace.per_day)
         found = is_certain | is_flat | (jumps & ~goes_on & ~is_long)
         return cell[found], np.where(length >= _CODE_REPEATS, FLAT_TOP, SPIKE)[found], is_certain[found]
 
-    def _runs(self, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The high readings that could be a top, with the first and last of each one's run of equal ones."""
-        at = np.flatnonzero(self.values >= self.limits.high)
+    def _runs(self, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Some readings, with the first and last of each one's run of equal ones."""
         value, cell = self.values[at], self.cells[at]
         is_first = np.ones(len(at), bool)
         is_first[1:] = (np.diff(at) > 1) | (np.diff(value) != 0) | (np.diff(cell) > self.pace.reach)
         is_first[1:] |= np.diff(cell // self.width) != 0
         run = np.cumsum(is_first) - 1
-        start, end = at[is_first][run], at[np.roll(is_first, -1)][run]
-        kept = (value >= least) | (end - start + 1 >= self.pace.flat) | np.isin(value, self.limits.codes)
-        return at[kept], start[kept], end[kept]
+        return at, at[is_first][run], at[np.roll(is_first, -1)][run]
+
+    def _last_known(self, at: np.ndarray) -> np.ndarray:
+        """The site's newest reading when each was judged."""
+        step = self.cells[at] % self.width
+        due = self.cells[at] - step + np.minimum(self.pace.due(step), self.width)
+        return np.searchsorted(self.cells, due) - 1
 
     def _highest_before(self, at: np.ndarray) -> np.ndarray:
         """Of the three readings before each; if those are at full scale, of the six before them."""
@@ -246,3 +323,8 @@ class _Readings:
     def _first_after(self, at: int, steps: int) -> int:
         cell = self.cells[at]
         return int(np.searchsorted(self.cells, min(cell + steps, (cell // self.width + 1) * self.width)))
+
+
+def _first(flags: np.ndarray) -> int:
+    """The position of the first that is set, or else their number."""
+    return int(np.argmax(np.append(flags, True)))

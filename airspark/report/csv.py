@@ -35,7 +35,11 @@ def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
         column = column.cast(column.type.value_type)
     if pa.types.is_timestamp(column.type):
         whole_days = pc.all(pc.equal(pc.floor_temporal(column, unit="day"), column), min_count=0).as_py()
-        return column.cast(pa.date32()) if whole_days else column
+        return (
+            column.cast(pa.date32())
+            if whole_days
+            else column.cast(pa.timestamp("s", column.type.tz), safe=False)
+        )
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return _defuse_formulas(column.cast(pa.string()))
     return column

@@ -11,12 +11,14 @@ from airspark.air.reviews import Review
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.config import load_settings
 from airspark.pipeline.daily.dataset import updated_days
+from airspark.pipeline.daily.surges import surge_alarms
 from airspark.pipeline.daily.suspects import alarms, suspect_rows
 from airspark.pipeline.daily.update import Sources
 from airspark.pipeline.reading.daily import write_daily
 from airspark.pipeline.reading.mapper import LocalExecutor
 from airspark.pipeline.reading.outlooks import read_outlooks
 from airspark.pipeline.reading.parse import read_files
+from airspark.report.csv import csv_bytes
 from airspark.store.daily_index import DailyCache, Index
 
 END = pd.Timestamp("2024-06-30 23:00")
@@ -87,7 +89,9 @@ def last_day(days, site="a"):
         ([985, 985, 985, 10], {("a", "flat top"): 3}),
         ([985] * 30, {("a", "flat top"): 30}),
         ([60] * 8, {("a", "flat top"): 8}),
-        ([30, 0, 0, 0.1], {("a", "step"): 3}),
+        ([30, 0, 0, 0], {("a", "stuck"): 3}),
+        ([30, 0, 0, 0.1], {}),
+        ([2.0] * 30, {}),
         ([5, 0, 0, 0.1], {}),
         ([12] * 48, {}),
         ([300, 340], {}),
@@ -170,7 +174,7 @@ def test_no_reading_after_the_issue_time_changes_a_verdict(checked, issue_hour):
         kinds = random.choice(4, len(table) // 2, p=[0.8, 0.1, 0.09, 0.01]).repeat(2)
         table[column] = np.choose(kinds, [table[column], 985, 20 * table[column], table[column] / 1000])
     whole = checked(table, issue_hour=issue_hour)
-    assert set(whole.suspects["check"]) == {"spike", "flat top", "step"}
+    assert set(whole.suspects["check"]) >= {"spike", "flat top", "step"}
     for day in range(LAST_DAY - 3, LAST_DAY):
         known = table[table["time"] < pd.Timestamp(0) + pd.Timedelta(days=day, hours=issue_hour)]
         then = checked(known, until=day, issue_hour=issue_hour)
@@ -200,12 +204,100 @@ def test_daily_keeps_a_lone_spike_and_names_a_flat_top_at_a_fault_code(tmp_path,
     assert "6 hours of pm25 stuck at a fault code (985 ug/m3)" in capsys.readouterr().err
 
 
+def episode(step="h", length=24 * 20, sites=SITES):
+    """PM2.5 alone, which climbs to about 80 for the last quarter of the time."""
+    table = network(step, length).drop(columns="pm10")
+    for factor, part in ((2, 2), (2, 3), (2, 4)):
+        table = ending(table, (length // part, factor), SITES)
+    return table[table["site"].isin(list(sites))].round(1)
+
+
+@pytest.mark.parametrize("value", [-5, 0, 2.0])
+@pytest.mark.parametrize(
+    ("step", "length", "last", "sites"),
+    [
+        ("h", 480, 1, "abcd"),
+        ("h", 480, 30, "abcd"),
+        ("h", 480, 30, "a"),
+        ("D", 100, 1, "abcd"),
+        ("D", 100, 5, "abcd"),
+    ],
+)
+def test_a_monitor_stuck_low_in_an_episode_is_held(checked, value, step, length, last, sites):
+    days = checked(ending(episode(step, length, sites), [value] * last))
+    assert held(days) == {("a", "stuck"): last}
+    assert days.observed(LAST_DAY - 4, LAST_DAY)["value"].min() > 40
+
+
+def test_a_monitor_that_stuck_in_clean_air_is_held_once_the_air_is_not(checked):
+    table = ending(ending(network(), [9.0] * 100), [40, 60, 50, 70], ["b", "c", "d"])
+    assert held(checked(table)) == {("a", "stuck"): 4}
+
+
+def test_two_stuck_channels_do_not_vouch_for_each_other(checked):
+    at_ceiling = ending(ending(network(), [500] * 10), [600] * 10, column="pm10")
+    assert held(checked(at_ceiling)) == {("a", "flat top"): 20}
+
+
+@pytest.mark.parametrize(
+    "clean", [[0, 1, 0, 2, 0], [0.3, 0.1, 0.4], [0.31, 0.8, 1.3], [0.33, 0.52], [2.0] * 30]
+)
+def test_a_front_that_cleans_every_site_passes(checked, clean):
+    assert held(checked(ending(episode(), clean, SITES))) == {}
+
+
+def test_a_feed_that_falls_to_nothing_everywhere_is_in_doubt(checked):
+    days = checked(ending(episode(), [0] * 30, SITES))
+    assert (held(days), unconfirmed(days)) == ({(site, "stuck"): 30 for site in SITES}, [True])
+
+
+@pytest.mark.parametrize("onset", [[25, np.nan, 1100], [4, 1100]])
+def test_smoke_that_arrives_at_once_passes(checked, onset):
+    ebb = np.linspace(1000, 350, 37) * np.random.default_rng(0).uniform(0.85, 1.15, 37)
+    assert held(checked(ending(network().drop(columns="pm10"), [*onset, *ebb.round()]))) == {}
+
+
+@pytest.mark.parametrize(
+    ("step", "length", "last"), [("h", 480, 3), ("h", 480, 100), ("D", 100, 1), ("D", 100, 9)]
+)
+def test_a_feed_ten_times_too_high_is_used_but_in_doubt(checked, step, length, last):
+    def doubts(table, reviews=()):
+        days = checked(table, reviews)
+        assert held(days) == {}
+        return list(surge_alarms(days.grids, days.summary, LAST_DAY, reviews, load_settings()))
+
+    table = network(step, length).drop(columns="pm10")
+    tenfold = ending(table, (last, 10), SITES)
+    [alarm] = doubts(tenfold)
+    assert alarm.feed_in_doubt
+    since = pd.Timestamp(alarm.text.partition("--from ")[2][:10])
+    assert not doubts(tenfold, [Review(verdict="confirm", site="*", pollutants=(), first=since, last=END)])
+    assert not doubts(ending(ending(table, (2 * last, 10), SITES), (last, 0.1), SITES))
+    assert not doubts(episode(step, length))
+
+
+@pytest.mark.parametrize("ceilings", [(1999.9, 999.9), (6553.5, 1000)])
+def test_daily_leaves_out_a_sensor_at_its_ceiling(tmp_path, ceilings):
+    table = network(length=48).query("site == 'a'").copy()
+    table.loc[27:36, ["pm10", "pm25"]] = ceilings
+    table.to_csv(tmp_path / "in.csv", index=False)
+    write_daily([str(tmp_path / "in.csv")], load_settings(), out := io.StringIO())
+    assert set(pd.read_csv(io.StringIO(out.getvalue()))["date"]) == {"2024-06-29"}
+
+
+def test_suspects_are_written_to_the_second(checked):
+    assert b",2024-06-30 23:00:00," in csv_bytes(checked(ending(network(), [999])).suspects)
+
+
 def every_suspect(days):
     return suspect_rows(days.grids.tiles, POLLUTANTS, range(LAST_DAY), get_standard("us"))
 
 
 def test_beijings_new_year_fireworks_pass(checked, data_dir):
     suspects = every_suspect(checked(str(data_dir / "beijing")))
+    is_stuck = suspects["check"] == "stuck"
+    assert suspects.loc[is_stuck, "readings"].sum() < 1_000  # of 2.5 million
+    suspects = suspects[~is_stuck]
     for eve in pd.to_datetime(["2014-01-30", "2015-02-18", "2016-02-07", "2017-01-27"]):
         assert not suspects["first"].between(eve, eve + pd.Timedelta(days=2)).any()
     assert 0 < suspects["readings"].sum() < 100

@@ -42,6 +42,15 @@ def test_a_feed_that_turns_to_milligrams_gives_exit_status_3(established):
     assert established.forecast["persistence"].min() > 1
 
 
+def test_a_feed_ten_times_too_high_is_published_with_exit_status_3(established):
+    rows = established.rows_of(1)
+    established.deliver("tenfold.csv", rows.assign(pm25=rows["pm25"] * 10))
+    summary = established.night(1)
+    assert summary["status"] == 3
+    assert "most sites jumped together" in summary["warnings"][0]
+    assert established.forecast["persistence"].max() == pytest.approx(10 * rows["pm25"].max())
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -14,6 +14,7 @@ from airspark.errors import InputError
 from airspark.pipeline import clock
 from airspark.pipeline.daily.dataset import DailyDataset
 from airspark.pipeline.daily.held_inputs import input_warnings
+from airspark.pipeline.daily.surges import surge_alarms
 from airspark.pipeline.daily.suspects import alarms
 from airspark.pipeline.forecasting.areas import EVERYWHERE, areas, summarise
 from airspark.pipeline.forecasting.bulletin import (
@@ -58,7 +59,8 @@ def issue_forecast(
         models = {name: load_model(job.store, version, name) for name, version in versions.items()}
         frame = forecast(job.forecaster(days), days, models, [issue_day], job.settings)
         frame = frame.drop(columns="observed", errors="ignore")
-        for alarm in alarms(days.suspects, days.summary, issue_day):
+        surges = surge_alarms(days.grids, days.summary, issue_day, job.manifest.reviews, job.settings)
+        for alarm in (*surges, *alarms(days.suspects, days.summary, issue_day)):
             job.warn(alarm.text, stale=alarm.feed_in_doubt)
         for text in input_warnings(days.grids.tiles, issue_day):
             job.warn(text)

@@ -111,7 +111,7 @@ def daily_table(sites: Iterable[SiteSeries], settings: Settings) -> pa.Table:
 
 
 def _drop_fault_codes(series: SiteSeries, pollutant: str, standard: Standard) -> None:
-    """A flat top at a fault code is no reading. A lone spike may be one, so it stays."""
+    """A flat top at a fault code or a ceiling is no reading. A lone spike may be one, so it stays."""
     hours = series.hourly.get(pollutant, np.empty((0, 24)))
     if (found := at_fault_code(hours, limits_of(pollutant, standard))).any():
         first = np.datetime64(series.first_day * 24 + int(found.argmax()), "h").astype("datetime64[m]")

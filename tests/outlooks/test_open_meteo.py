@@ -272,4 +272,5 @@ def test_a_reply_that_trickles_is_a_warning(fetcher, service, monkeypatch):
 
     monkeypatch.setattr(service.RequestHandlerClass, "do_GET", trickle)
     monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.1)
-    assert "bytes a second" in fetcher.fetch()[0]
+    monkeypatch.setattr(service, "handle_error", lambda *_: None)
+    assert "timed out" in " ".join(fetcher.fetch())

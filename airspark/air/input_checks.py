@@ -66,7 +66,7 @@ def outlook_faults(runs: Grid) -> Grid:
         for name, hours in runs.items():
             # Ozone's nights can be anything, but its afternoons keep near the background.
             level = np.fmax.reduce(hours, axis=1) if name == "o3" else mean(hours)
-            ratios[name] = level / _usual(level)
+            ratios[name] = level / _usual(np.where(level > 0, level, np.nan))
             faults[name] = _faults(name, hours, ratios[name])
     # No episode multiplies ozone so, which tells that what rose with it is wrong too.
     for name in ratios.keys() & POLLUTANTS if "o3" in runs else ():
@@ -78,9 +78,9 @@ def _faults(variable: str, hours: np.ndarray, ratio: np.ndarray) -> np.ndarray:
     """`ratio` is each run's level over the usual one."""
     low, high = _STEADY.get(variable, (0, 0))
     is_steady = (hours >= low) & (hours <= high) & (variable != "wind_speed")
-    has_run = ~np.isnan(hours).all(axis=1)
-    repeat = np.where(has_run, _longest_repeat(np.where(is_steady, np.nan, hours)), np.nan)
-    usual_repeat = _usual(repeat)
+    repeat = _longest_repeat(np.where(is_steady, np.nan, hours))
+    # Runs that are stuck throughout must not become the usual ones.
+    usual_repeat = _usual(np.where(repeat < (~np.isnan(hours)).sum(axis=1), repeat, np.nan))
     is_stuck = (repeat >= _STUCK_HOURS) & (repeat > 3 * usual_repeat)
     if variable in POLLUTANTS:
         is_stuck |= np.isin(hours, _CODES).sum(axis=1) >= _STUCK_HOURS

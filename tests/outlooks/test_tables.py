@@ -160,3 +160,9 @@ def test_a_real_archive_comes_back_as_pandas_reads_it(desk, data_dir, archive):
     assert (rows["time"] + ":00").tolist() == expected["time"].tolist()
     assert set(rows["hours"]) == {1}
     assert rows["no2"].tolist() == approx(expected["no2_ugm3"].tolist(), nan_ok=True)
+
+
+def test_an_outlook_of_too_many_columns_is_refused(desk):
+    names = ",".join(f"member{number}" for number in range(10_000))
+    with pytest.raises(InputError, match="it has 10,002 columns, and an outlook may have 200"):
+        desk.north(f"issued,time,{names}\n2024-01-01 06:00,2024-01-02 00:00{',1' * 10_000}\n")

@@ -21,6 +21,7 @@ from airspark.air.calendar import day_number
 from airspark.cluster.dispatch import Cluster
 from airspark.config import JobOptions, Options, load_settings, resolved
 from airspark.console import warn
+from airspark.pipeline.daily.held_inputs import input_warnings
 from airspark.pipeline.forecasting.backtest import Period, hourly_predictions, parse_date, predictions
 from airspark.pipeline.forecasting.dataframes import (
     as_text,
@@ -204,6 +205,8 @@ def forecast(
     cluster, days, issue_day, chosen = prepare(readings, settings, scratch, as_of, models=models)
     rows = forecast_days(cluster, days, models, [issue_day], chosen)
     for _, text in stale_data(monitor_statuses(days.sites, days.summary, rows, issue_day, chosen), chosen):
+        warn(text)
+    for text in input_warnings(days.grids.tiles, issue_day):
         warn(text)
     return rows_to_spark(cluster, [rows], days.grids.folder).drop("observed")
 

@@ -89,7 +89,7 @@ DAILY = Pace(per_day=1, issue_step=1, reach=7, flat=4, unit_jump=100)
 class Verdicts(NamedTuple):
     checks: np.ndarray  # int8 [sites, steps]: the check that a reading fails, or 0
     unconfirmed: np.ndarray  # the same, for readings that neighbours may still support
-    is_sudden: np.ndarray  # whether a STUCK reading's run began with a fall from unclean air
+    is_sudden: np.ndarray  # whether a STUCK reading fell from unclean air, and repeats or is nothing
     before_fall: np.ndarray  # the reading that it fell from, if that alone tells against it
 
 
@@ -249,7 +249,11 @@ class _Readings:
         repeated = is_sudden & (length >= pace.flat / 2)
         found = (length >= pace.flat) | repeated | is_steep
         is_telling = (repeated & (before >= limits.high)) | (is_steep & (value <= 0))
-        return self.cells[at[found]], is_sudden[found], np.where(is_telling, before, np.nan)[found]
+        return (
+            self.cells[at[found]],
+            (repeated | is_telling)[found],
+            np.where(is_telling, before, np.nan)[found],
+        )
 
     def tops(self, hindsight: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cells of spikes and flat tops, their checks, and which are flat at a fault code."""

@@ -40,7 +40,7 @@ def surge_alarms(
             since = pd.Timestamp(0) + pd.Timedelta(days=days.start, hours=step * 24 // per_day)
             text = (
                 f"The {pollutant} feed is in doubt: most sites jumped together at {since:%Y-%m-%d %H:%M}, "
-                f"and read {factor:.0f} times their usual level. The forecast uses these readings. If they "
+                f"and read {factor:.0f} times as much as before. The forecast uses these readings. If they "
                 f"are dust or smoke, run `airspark readings confirm '*' --from {since:%Y-%m-%d}`; "
                 "if not, reject them or send them again."
             )
@@ -50,7 +50,7 @@ def surge_alarms(
 def surge(
     values: np.ndarray, confirmed: np.ndarray, per_day: int, limits: Limits
 ) -> tuple[int, float] | None:
-    """The step of `[sites, steps]` at which a lasting surge began, and how many times the usual it is now."""
+    """The step of `[sites, steps]` at which a lasting surge began, and its factor now."""
     floored = np.maximum(values, limits.trace)
     earlier = pd.DataFrame(floored.T).ffill().shift().to_numpy().T
     ratios = np.where(confirmed, 1, floored / earlier)
@@ -61,6 +61,9 @@ def surge(
         if step < USUAL_DAYS * per_day or (jumps[step:] <= 1 / _JUMP).any():
             break
         usual = median(floored[:, step - USUAL_DAYS * per_day : step])
+        # Air seldom jumps so in an hour, so a new jump counts even if it began from cleaner air than usual.
+        if per_day > 1 and values.shape[1] - step <= 2 * per_day:
+            usual = np.fmin(usual, earlier[:, step])
         now = median(floored[:, max(step, values.shape[1] - 2 * per_day) :])
         factor, level = median(np.stack([now / usual, now]))
         if factor >= _STILL_HIGH and level >= min(limits.unclean, limits.high):

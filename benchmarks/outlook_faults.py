@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from airspark.air.calendar import DAY
 from airspark.air.series import SiteSeries
 from airspark.air.standards import POLLUTANTS
 from airspark.cluster.dispatch import Cluster
@@ -47,16 +46,13 @@ def is_faulty(days: np.ndarray, period: range) -> np.ndarray:
     return (days >= period.start) & ((days - period.start) % DAYS_APART < DAYS_LONG)
 
 
-class FaultyOutlooks(Outlooks):
-    kind: str
-    period: range
-
-    def load(self, sites: Iterable[str], days: range | None = None) -> dict[str, pd.DataFrame]:
-        loaded = super().load(sites, days)
-        for rows in loaded.values():
-            cells = is_faulty(rows["issued"] // DAY, self.period), rows.columns.intersection(POLLUTANTS)
-            rows.loc[cells] = CHEMISTRY[self.kind](rows.loc[cells])
-        return loaded
+def write_faulty(source: str, kind: str, period: range, path: str) -> str:
+    rows = pd.read_csv(source, dtype={"site": str})
+    days = (pd.to_datetime(rows["issued"]) - pd.Timestamp(0)).dt.days.to_numpy()
+    cells = is_faulty(days, period), [name for name in rows if name.startswith(POLLUTANTS)]
+    rows.loc[cells] = CHEMISTRY[kind](rows.loc[cells])
+    rows.to_csv(path, index=False)
+    return path
 
 
 class FaultySensors(Readings):
@@ -87,10 +83,10 @@ def measure(cluster: Cluster, files: str, settings: Settings, period: range, fol
     event = truth["observed"] >= truth["threshold"]
     was_right = truth["alert"] == event
     sources: dict[str, tuple[Readings, Outlooks]] = {"none": (readings, outlooks)}
-    for kind in CHEMISTRY if settings.outlook else ():
-        faulty = FaultyOutlooks(outlooks.reader.folder, outlooks.deliveries, readings.network, settings)
-        faulty.kind, faulty.period = kind, period
-        sources[kind] = readings, faulty
+    for number, kind in enumerate(CHEMISTRY if settings.outlook else ()):
+        path = write_faulty(settings.outlook[0], kind, period, f"{folder}/{number}.csv")
+        faulty = settings.model_copy(update={"outlook": (path,)})
+        sources[kind] = readings, read_outlooks(local, readings.network, f"{folder}/{number}", faulty)
     for kind in () if settings.outlook else SENSORS:
         stuck = FaultySensors(readings.folder, readings.deliveries, settings)
         stuck.kind, stuck.period = kind, period

@@ -32,7 +32,7 @@ _FAR |= {"humidity": (10, 20)} | dict.fromkeys(("pm25", "pm10", "so2", "co"), (5
 _SMOOTH = ("pm25", "pm10", "no2", "o3", "co")  # a run starts near where the last one was
 _JUMP_UP, _JUMP_DOWN = 4, 6  # a front cleans the air faster than anything fouls it
 _STUCK_HOURS, _STUCK_READINGS = 18, 6  # the least, in an outlook and from an instrument
-_CODES = np.float32([999, 999.9, 9999, 9999.9])
+_CODES = np.array([999, 999.9, 9999, 9999.9], np.float32)
 
 
 def checked_outlook(rows: pd.DataFrame, days: range, issue_hour: int) -> tuple[pd.DataFrame, Grid]:

@@ -5,6 +5,5 @@ def test_a_night_names_a_stuck_wind_sensor_and_still_succeeds(established):
     established.deliver("night.csv", established.rows_of(1))
     established.deliver("stuck.csv", stuck)
     assert established.night(1)["status"] == 0
-    assert established.warnings == [
-        f"The forecast leaves out the measured wind_speed at {site}: it is stuck."
-    ]
+    warning = f"The forecast leaves out the measured wind_speed at {site}: it is stuck."
+    assert warning in established.warnings and warning in (established.store / "report.html").read_text()

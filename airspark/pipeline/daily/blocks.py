@@ -67,17 +67,11 @@ def write_outlook(
     """Lay out what had been said about the coming days by each issue time."""
     tiles, sites = _own_copy(tiles), tiles.blocks[block]
     for days in _pieces(stale, 4 * len(sites)):
-        judged = range(days.start - OUTLOOK_REACH_DAYS, days.stop)  # an older run may still serve
-        near = range(judged.start - HISTORY_DAYS, days.stop + OUTLOOK_REACH_DAYS)
-        grids, faults = [], []
-        for site, rows in _each_outlook(outlooks, sites, near):
-            if "checks" not in settings.without:
-                rows, found = checked_outlook(rows, judged, settings.issue_hour)
-                faults.append((site, judged.start, found))
-            grids.append((site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons)))
+        faults: list[tuple[str, int, Grid]] = []
+        grids = _outlook_grids(outlooks, sites, days, settings, faults)
+        tiles.write(OUTLOOK, block, days, Panel.of(sites, np.empty(0), days, grids).columns)
         by_variable = Panel.of(sites, np.empty(0), days, faults).columns
         tiles.write_rows(HELD_OUTLOOK, block, days, held_rows(by_variable, sites, days))
-        tiles.write(OUTLOOK, block, days, Panel.of(sites, np.empty(0), days, grids).columns)
     return Written(_of_block(tiles, block))
 
 
@@ -150,6 +144,19 @@ def _each(readings: Readings, sites: Sequence[str], failed: dict[str, str]) -> I
             failed[sites[0]] = str(error)
         else:
             yield from chain.from_iterable(_each(readings, [site], failed) for site in sites[done:])
+
+
+def _outlook_grids(
+    outlooks: Outlooks, sites: Sequence[str], days: range, settings: Settings, faults: list
+) -> Iterator[tuple[str, int, Grid]]:
+    """One site at a time, to save memory. Each one's faults are added to `faults`."""
+    judged = range(days.start - OUTLOOK_REACH_DAYS, days.stop)  # an older run may still serve
+    near = range(judged.start - HISTORY_DAYS, days.stop + OUTLOOK_REACH_DAYS)
+    for site, rows in _each_outlook(outlooks, sites, near):
+        if "checks" not in settings.without:
+            rows, found = checked_outlook(rows, judged, settings.issue_hour)
+            faults.append((site, judged.start, found))
+        yield site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons)
 
 
 def _each_outlook(

@@ -22,6 +22,7 @@ from airspark.pipeline.forecasting.train import train
 from airspark.pipeline.reading.mapper import LocalExecutor
 from airspark.pipeline.reading.parse import read_files
 from airspark.store.readings import Readings
+from benchmarks import outlook_faults
 from benchmarks.networks import NETWORKS, Network, data, overall
 from benchmarks.timing import print_table
 
@@ -223,6 +224,7 @@ def main() -> None:
         "Changed with the checks",
     ]
     print_table(header, [row for _, _, low in results for row in low])
+    outlook_faults.main()
 
 
 if __name__ == "__main__":

@@ -230,7 +230,7 @@ class _Readings:
         if limits.has_plumes:
             return np.empty(0, int), np.empty(0, bool), np.empty(0)
         repeats = np.flatnonzero(values[1:] == values[:-1])
-        is_doubted = values <= limits.unclean / 3
+        is_doubted = values <= limits.unclean / 5
         is_doubted[repeats] = is_doubted[repeats + 1] = True
         at, start, end = self._runs(np.flatnonzero(is_doubted))
         has_fallen = values[start - 1] >= np.maximum(limits.unclean, _JUMP * values[at])
@@ -240,20 +240,22 @@ class _Readings:
         length = np.minimum(end, known) - start + 1
         before = self._beside(start, [-1], 3 * pace.reach)[:, 0]
         after = np.where(end < known, self._beside(end, [1], pace.reach)[:, 0], np.nan)
-        is_sudden = (before >= np.maximum(limits.unclean, _JUMP * value)) & ~(after < limits.unclean)
+        is_nothing = (value == 0) | (value <= -limits.trace)
+        # Real air changes more in a day than in an hour.
+        least = np.where(is_nothing | (pace.per_day > 1), limits.unclean, limits.high)
+        is_sudden = (before >= np.maximum(least, _JUMP * value)) & ~(after < limits.unclean)
         is_sudden &= self.cells[at] - self.cells[start] < HOLD_DAYS * pace.per_day
-        is_steep = is_sudden & (value <= limits.unclean / 3) & (before >= 10 * value)
+        is_steep = is_sudden & (value <= limits.unclean / 5) & (before >= 10 * value)
         # A reading or two may be a shower's work, so they must follow closely, and still be the newest.
         is_steep &= self.cells[start] - self.cells[start - 1] <= pace.flat / 3
-        is_steep &= (end >= known) | (value <= 0)
-        repeated = is_sudden & (length >= pace.flat / 2)
+        is_steep &= (end >= known) | is_nothing
+        # Two weekly samples may be equal by chance.
+        is_close = self.cells[start + length - 1] - self.cells[start] < pace.flat
+        repeated = is_sudden & (length >= np.where(is_close, pace.flat / 2, pace.flat))
         found = (length >= pace.flat) | repeated | is_steep
-        is_telling = (repeated & (before >= limits.high)) | (is_steep & (value <= 0))
-        return (
-            self.cells[at[found]],
-            (repeated | is_telling)[found],
-            np.where(is_telling, before, np.nan)[found],
-        )
+        is_telling = (repeated & (before >= limits.high)) | (is_steep & is_nothing)
+        before[~is_telling] = np.nan
+        return self.cells[at[found]], (repeated | is_telling)[found], before[found]
 
     def tops(self, hindsight: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cells of spikes and flat tops, their checks, and which are flat at a fault code."""

@@ -15,7 +15,7 @@ _LONG_LIST = 500
 _PROBLEMS = {
     "stale": "Stale: later than their usual rhythm",
     "fallback": "Answered by a fallback",
-    "stuck": f"Stuck on one value for a day or more in the last {ACTIVE_DAYS} days, and still used",
+    "stuck": f"Stuck on one value for a day or more in the last {ACTIVE_DAYS} days, and used unless suspect",
     "dead": f"Dead: inactive, silent for over {ACTIVE_DAYS} days and not forecast",
 }
 

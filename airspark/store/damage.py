@@ -5,19 +5,33 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from airspark.errors import DamagedFileError
+from airspark.store.deliveries import Part
 from airspark.store.files import is_sound, read_bytes, read_table, write_bytes, write_table
 from airspark.store.layout import Store
 from airspark.store.manifest import MODELS, Issue, Manifest, Version, spare_of
 from airspark.store.outputs import PROVENANCE, read_provenance
+from airspark.store.parts import runs
 from airspark.store.transaction import Transaction
 
 _THREADS = 4
+SHARE_ROWS = 10_000_000  # of the stored readings, that a night checks although it does not need them
 
 
 def damaged_files(store: Store, manifest: Manifest) -> frozenset[str]:
     """The Parquet files that the manifest names, models aside, and that are damaged or missing."""
     in_use = manifest.model_copy(update={"log": [entry for entry in manifest.log if entry.status == "held"]})
-    return frozenset(_unsound(store, (path for path in in_use.paths() if path.endswith(".parquet"))))
+    return frozenset(unsound(store, (path for path in in_use.paths() if path.endswith(".parquet"))))
+
+
+def held_parts(manifest: Manifest) -> list[Part]:
+    """Those of the readings that count, oldest first."""
+    return list(dict.fromkeys(part for delivery in manifest.deliveries for part in delivery.parts))
+
+
+def share_in_turn(manifest: Manifest, day: int) -> list[Part]:
+    """The parts to check on a day, so that all get their turn."""
+    shares = list(runs({part: part.rows for part in held_parts(manifest)}, SHARE_ROWS))
+    return shares[day % len(shares)] if shares else []
 
 
 def damaged_model_files(store: Store, version: Version) -> list[str]:
@@ -28,7 +42,7 @@ def damaged_model_files(store: Store, version: Version) -> list[str]:
         return [f"{folder}/{PROVENANCE}"]
     if version.digest not in ("", provenance_digest(store, version.run)):
         return [f"{folder}/{PROVENANCE}"]
-    return _unsound(store, (f"{folder}/{name}" for name in names if name.endswith(".parquet")))
+    return unsound(store, (f"{folder}/{name}" for name in names if name.endswith(".parquet")))
 
 
 def provenance_digest(store: Store, run: str) -> str:
@@ -73,7 +87,7 @@ def _mended(store: Store, issue: Issue, damaged: Collection[str]) -> Issue | Non
     return issue
 
 
-def _unsound(store: Store, paths: Iterable[str]) -> list[str]:
+def unsound(store: Store, paths: Iterable[str]) -> list[str]:
     listed = sorted(paths)
     with ThreadPoolExecutor(1 if store.is_local else _THREADS) as pool:
         verdicts = pool.map(is_sound, map(store.url, listed))

@@ -49,6 +49,22 @@ class Delivery(RowCounts):
     positions: dict[str, tuple[float, float]] = Field(
         default_factory=dict
     )  # of the sites that it first placed
+    base: str = ""  # the hash of the delivery before it from the same file,
+    repeats: list[tuple[int, int]] = Field(default_factory=list)  # and the days that are left to that one
+
+    @property
+    def days(self) -> range:
+        """From its first day to its last."""
+        if self.first_day is None or self.last_day is None:
+            return range(0)
+        return range(self.first_day, self.last_day + 1)
+
+    @property
+    def changed_days(self) -> list[range]:
+        """Its days, less those on which it only repeats its base."""
+        starts = [self.days.start, *(max(last + 1, self.days.start) for _, last in self.repeats)]
+        stops = [*(first for first, _ in self.repeats), self.days.stop]
+        return [days for days in map(range, starts, stops) if days]
 
 
 class Failure(BaseModel):

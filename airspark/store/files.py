@@ -16,6 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 from airspark.errors import DamagedFileError
 from airspark.store import checksum
 from airspark.store.manifest import spare_of
+from airspark.urls import without_secrets
 
 Arrays = dict[str, np.ndarray]
 Record = TypeVar("Record", bound=NamedTuple)
@@ -26,6 +27,18 @@ _READ_TOGETHER = 32
 @contextmanager
 def open_new(url: str, durable: bool = True) -> Iterator[IO[bytes]]:
     """A file that replaces `url` at once if the block ends well; if `durable`, synced to disk."""
+    try:
+        with _replacing(url, durable) as file:
+            yield file
+    except OSError as error:
+        if str(error).startswith("cannot write"):  # another file, which the block was writing too
+            raise
+        kind = type(error) if type(error).__module__ == "builtins" else OSError
+        raise kind(without_secrets(f"cannot write {url}: {error.strerror or error}")) from error
+
+
+@contextmanager
+def _replacing(url: str, durable: bool) -> Iterator[IO[bytes]]:
     filesystem, path = url_to_fs(url)
     unfinished = f"{path}.{uuid.uuid4().hex}.tmp"
     if not isinstance(filesystem, LocalFileSystem):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from airspark.air.reviews import Review
 from airspark.store.deliveries import Delivery, Part
 
-FORMAT = 2
+FORMAT = 3
 
 READINGS, MODELS, ISSUED, SCORED, PUBLISHED = "readings", "models", "issued", "scored", "published"
 DELIVERIES, SPARES, OUTLOOKS, HOURS = "deliveries", "spares", "outlooks", "hours"

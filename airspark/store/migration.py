@@ -20,4 +20,8 @@ def _from_format_1(fields: Fields) -> Fields:
     return fields | {"copies": ["rejected.csv", "summary.json", *published]}
 
 
-_STEPS = {1: _from_format_1}
+def _from_format_2(fields: Fields) -> Fields:
+    return fields  # Format 3 only adds fields, but a release that ignored them would lose readings.
+
+
+_STEPS = {1: _from_format_1, 2: _from_format_2}

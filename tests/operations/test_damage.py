@@ -37,9 +37,26 @@ def test_damaged_readings_are_read_again_and_keep_their_place(feed, fault, file)
     feed.send("1.csv", {1: 10, 2: 20})
     feed.send("2.csv", {2: 21})
     path = damage(first_part(feed, file), fault)
-    assert feed.send("3.csv", {3: 30}) == 0
+    feed.deliver("3.csv", "site,date,pm25\na,2024-01-03,30\n")
+    assert ingest([str(feed.inbox)], feed.settings()) == 0
     assert path in warned(feed)
     assert (feed.values(), os.path.exists(path)) == ({1: 10, 2: 21, 3: 30}, False)
+
+
+def test_a_command_leaves_alone_the_readings_that_it_does_not_need(feed):
+    feed.send("1.csv", {1: 10})
+    path = damage(first_part(feed))
+    assert feed.send("2.csv", {2: 20}) == 0 and path not in warned(feed)
+    assert repair(feed.settings()) == 0 and path in warned(feed)
+
+
+def test_a_failed_write_names_its_path(feed, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"cannot write .*store/readings/.*: No space left"):
+        feed.send("1.csv", {1: 10})
 
 
 def test_readings_whose_source_is_gone_are_left_out_until_it_returns_under_any_name(feed, monkeypatch):

@@ -48,7 +48,7 @@ def test_a_handful_of_forecasts_decides_nothing():
 
 
 def test_the_sample_avoids_days_whose_inputs_or_outcomes_were_delivered_again():
-    days = untouched_days(0, 100, [SimpleNamespace(first_day=40, last_day=50)], horizons=3)
+    days = untouched_days(0, 100, [SimpleNamespace(changed_days=[range(40, 51)])], horizons=3)
     assert days.tolist() == [*range(37), *range(51 + INPUT_DAYS, 101)]
 
 
@@ -82,7 +82,7 @@ def test_a_model_with_the_same_errors_is_judged_on_its_probabilities(new, days_w
 
 def test_the_sample_takes_regions_in_turn_but_first_one_whose_history_was_sent_again():
     regions = [SimpleNamespace(sites=[name]) for name in "abcdef"]
-    resent = SimpleNamespace(first_day=0, parts=[SimpleNamespace(first_site="e", last_site="e")])
+    resent = SimpleNamespace(changed_days=[range(9)], parts=[SimpleNamespace(first_site="e", last_site="e")])
 
     def sampled(night, new):
         serving = SimpleNamespace(regions=regions, trained_through=night - 1)

@@ -1,5 +1,8 @@
+import random
+
 import pytest
 
+from airspark.errors import InputError
 from airspark.pipeline.operations import ingest as ingesting
 from airspark.pipeline.operations.ingest import ingest
 
@@ -44,3 +47,32 @@ def test_a_feed_that_reuses_one_name_loses_no_day_when_an_old_one_reappears(feed
     for content in ({1: 10}, {2: 20}, {1: 11, 3: 30}, {1: 10}):
         feed.send("today.csv", content)
     assert feed.values() == {1: 10, 2: 20, 3: 30}
+
+
+def test_a_growing_file_is_kept_once_and_touches_only_its_new_days(feed):
+    for last in range(20, 28):
+        feed.send("history.csv", {day: day for day in range(1, last + 1)})
+    deliveries = feed.manifest.deliveries
+    assert sum(part.rows for part in {part for each in deliveries for part in each.parts}) == 27
+    assert [sum(map(len, each.changed_days)) for each in deliveries] == [20, *[1] * 7]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rewritten_files_count_as_if_each_were_kept_whole(feed, seed):
+    chance, content, sent = random.Random(seed), dict.fromkeys(range(1, 8), 5), []
+    for step in range(8):
+        content = content | {chance.randint(1, 9): 10 + step}
+        name, values = ("fix.csv", {2: 50 + step}) if step % 3 == 2 else ("history.csv", content)
+        feed.send(name, values)
+        sent.append((feed.summary["hashes"][0], values))
+    chance.shuffle(order := list(sent))
+    for gone in order[:-1]:
+        assert feed.values() == {day: value for _, values in sent for day, value in values.items()}
+        ingest([], feed.settings(), withdraw=[gone[0]])
+        sent.remove(gone)
+
+
+def test_a_file_with_too_many_sites_is_refused(feed):
+    rows = "".join(f"s{site},2024-01-01,5\n" for site in range(100_001))
+    with pytest.raises(InputError, match="limit of 100,000 sites"):
+        ingest([feed.deliver("many.csv", "site,date,pm25\n" + rows)], feed.settings())

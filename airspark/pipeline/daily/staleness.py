@@ -19,13 +19,15 @@ def digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
-def delivery_stamp(delivery: Delivery, *read_as: object) -> InputVersion | None:
-    """None if it has no rows. Compaction leaves the key alone, but the loss of a part changes it."""
-    if delivery.first_day is None or delivery.last_day is None or not delivery.parts:
-        return None
+def delivery_stamps(delivery: Delivery, *read_as: object) -> list[InputVersion]:
+    """One per run of changed days. Compaction leaves their keys alone, but the loss of a part does not."""
+    if not delivery.parts:
+        return []
     sites = min(part.first_site for part in delivery.parts), max(part.last_site for part in delivery.parts)
-    key = digest(delivery.hash, len(delivery.parts), *read_as)
-    return InputVersion(key, delivery.first_day, delivery.last_day, *sites)
+    return [
+        InputVersion(digest(delivery.hash, len(delivery.parts), days, *read_as), days[0], days[-1], *sites)
+        for days in delivery.changed_days
+    ]
 
 
 def review_stamp(review: Review, number: int) -> InputVersion:

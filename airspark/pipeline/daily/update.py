@@ -4,9 +4,10 @@ deliveries -> series -> (plausibility checks) -> grid, suspects, held-weather
 outlooks   -> (checks) -> outlook, held-outlook
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from operator import call
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from airspark.pipeline.daily.blocks import (
 from airspark.pipeline.daily.staleness import changed, days_touched, merged
 from airspark.pipeline.reading.mapper import LocalExecutor, Mapper
 from airspark.store.daily_index import DailyCache, Index, InputVersion
-from airspark.store.deliveries import Delivery
+from airspark.store.deliveries import Delivery, Part
 from airspark.store.grids import HELD_OUTLOOK, OUTLOOK, SERIES, Grids
 from airspark.store.outlooks import Outlooks
 from airspark.store.parts import any_between
@@ -51,6 +52,7 @@ class Sources:
     reviews: Sequence[Review] = ()
     read_with: Mapping[str, str] = field(default_factory=dict)  # a delivery's hash: how it was parsed
     sites: Sequence[str] | None = None  # by default all
+    check: Callable[[Iterable[Part]], None] = lambda parts: None  # of those that are about to be read
 
 
 class _Task(NamedTuple):
@@ -158,6 +160,7 @@ class _Plan:
                 near = [
                     p for p in some.reader.parts if any_between(self.ids[block], p.first_site, p.last_site)
                 ]
+                self.sources.check(near)
                 own = sum(self.network.rows.get(site, 0) for site in self.index.blocks[block])
                 rows = min(own, sum(part.rows for part in near))
                 run = partial(write_series, self.tiles, block, stale, some)
@@ -188,21 +191,21 @@ class _Plan:
     def _reading_stamps(self) -> list[InputVersion]:
         sources = self.sources
         stamps = [
-            staleness.delivery_stamp(each, sources.read_with.get(each.hash))
+            staleness.delivery_stamps(each, sources.read_with.get(each.hash))
             for each in sources.readings.deliveries
         ]
         return [
-            *filter(None, stamps),
+            *chain(*stamps),
             *map(staleness.review_stamp, sources.reviews, range(len(sources.reviews))),
         ]
 
     def _outlook_stamps(self) -> list[InputVersion]:
         outlooks, read_with = self.sources.outlooks, self.sources.read_with
         stamps = [
-            staleness.delivery_stamp(each, read_with.get(each.hash), delay)
+            staleness.delivery_stamps(each, read_with.get(each.hash), delay)
             for each, delay in zip(outlooks.deliveries, outlooks.delays, strict=True)
         ]
-        return list(filter(None, stamps))
+        return list(chain(*stamps))
 
 
 def _run(
@@ -223,11 +226,7 @@ def _run(
 
 def _during(deliveries: Sequence[Delivery], spans: Sequence[range]) -> list[Delivery]:
     return [
-        each
-        for each in deliveries
-        if each.first_day is not None
-        and each.last_day is not None
-        and any(overlap(days, range(each.first_day, each.last_day + 1)) for days in spans)
+        each for each in deliveries if any(overlap(days, own) for days in spans for own in each.changed_days)
     ]
 
 

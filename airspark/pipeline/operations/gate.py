@@ -103,15 +103,10 @@ def count_refusal(job: Job, pollutant: str, decision: Decision) -> Decision:
 
 
 def untouched_days(first: int, last: int, new: Sequence[Delivery], horizons: int) -> np.ndarray:
-    """The issue days from `first` to `last` whose inputs and outcomes no `new` delivery spans."""
+    """The issue days from `first` to `last` whose inputs and outcomes no `new` delivery has changed."""
     untouched = np.arange(first, last + 1)
-    for delivery in new:
-        if delivery.first_day is not None and delivery.last_day is not None:
-            before, after = (
-                untouched + horizons < delivery.first_day,
-                untouched - INPUT_DAYS > delivery.last_day,
-            )
-            untouched = untouched[before | after]
+    for days in (days for delivery in new for days in delivery.changed_days):
+        untouched = untouched[(untouched + horizons < days[0]) | (untouched - INPUT_DAYS > days[-1])]
     return untouched
 
 
@@ -149,7 +144,11 @@ def _sampled_regions(serving: Model, night: int, new: Sequence[Delivery]) -> lis
     """Those in which the `new` deliveries reach furthest back; otherwise others each night."""
     recent = serving.trained_through - INPUT_DAYS
     revised = [
-        (each.first_day or 0, part) for each in new for part in each.parts if (each.first_day or 0) < recent
+        (days.start, part)
+        for each in new
+        for days in each.changed_days[:1]
+        for part in each.parts
+        if days.start < recent
     ]
 
     def first_revised_day(region: Region) -> int:
@@ -180,21 +179,21 @@ def _sample(
     first = max(last - span, min(ends) + INPUT_DAYS)
     usable = untouched_days(first, last, new, job.settings.horizons)
     if len(usable) < (last - first) / 2:
-        # A file that grows, or history sent again, spans most days: read these sites as they were before.
-        days = _days_before(job, rival, old, sites, first - LOOK_BACK_DAYS)
+        # History that was sent again has changed most days: read these sites as they were before.
+        days = _days_before(job, rival, sites, first - LOOK_BACK_DAYS)
         usable = np.arange(first, last + 1)
     count = min(len(usable), int(np.clip(SAMPLE_SITE_DAYS // len(sites), *SAMPLE_DAYS)))
     return days, sorted(np.random.default_rng(last).choice(usable, count, replace=False).tolist())
 
 
-def _days_before(
-    job: Job, rival: Version, old: Sequence[Delivery], sites: list[str], first: int
-) -> DailyDataset:
-    """A daily table of the `old` deliveries alone, for some sites and from the day `first` on."""
+def _days_before(job: Job, rival: Version, sites: list[str], first: int) -> DailyDataset:
+    """A daily table of the rival's deliveries alone, for some sites and from the day `first` on."""
+    old = _split_deliveries(job, rival)[0]
+    job.check(part for each in old if first < each.days.stop for part in each.parts)
     recent = [
         each.model_copy(update={"first_day": max(first, each.first_day or first)})
-        for each in old
-        if (each.last_day or 0) >= first
+        for each in _split_deliveries(job, rival)[0]  # again, since the check may have mended some
+        if first < each.days.stop
     ]
     readings = Readings(job.store.url(READINGS), recent, job.settings)
     folder, outlooks = f"{job.transaction.scratch}/before-{rival.number}", job.outlooks(None)

@@ -4,24 +4,20 @@ from collections.abc import Iterator
 from functools import cache
 
 from airspark.store.damage import damaged_files, damaged_model_files, mend_from_copies
-from airspark.store.manifest import READINGS
+from airspark.store.manifest import Manifest
 from airspark.store.transaction import Transaction
 
 
-def check_files(transaction: Transaction) -> Iterator[str]:
-    """Mend what has a copy, and list the rest in the manifest's `damaged`. Yields warnings.
-
-    Readings are not among them, since the job may yet mend those from their source.
-    """
+def check_files(transaction: Transaction, among: Manifest) -> Iterator[str]:
+    """Of the files in `among`, mend what has a copy and note the rest as `damaged`. Yields warnings."""
     store = transaction.store
-    damaged = damaged_files(store, transaction.manifest)
+    damaged = damaged_files(store, among)
     done = dict(mend_from_copies(transaction, damaged))
     if damaged:  # Another run may have retired a file meanwhile.
         damaged &= {*done, *transaction.manifest.paths()}
-    transaction.assume(damaged=damaged.difference(done))
+    transaction.assume(damaged=transaction.manifest.damaged | damaged.difference(done))
     for path in sorted(damaged):
-        if not path.startswith(READINGS):
-            yield f"{store.url(path)} was damaged or missing: {done.get(path, 'the run does without it')}."
+        yield f"{store.url(path)} was damaged or missing: {done.get(path, 'the run does without it')}."
 
 
 def check_models(transaction: Transaction) -> Iterator[tuple[str, bool]]:

@@ -6,14 +6,15 @@ from collections.abc import Collection, Iterable, Sequence
 from airspark.config import Settings, resolved
 from airspark.console import notice
 from airspark.errors import InputError
+from airspark.pipeline import clock
 from airspark.pipeline.operations.job import Job, start
-from airspark.pipeline.operations.mend import mend_readings
 from airspark.pipeline.operations.outlooks import withdraw_outlook
-from airspark.pipeline.operations.revisions import later_contents, revert
+from airspark.pipeline.operations.revisions import drop_repeats, later_contents, make_whole, revert
 from airspark.pipeline.reading.compact import compact, parts_to_merge
 from airspark.pipeline.reading.parse import announce, cost, parse
 from airspark.readers.sources import Source, content_hash, find_sources, finished_part
 from airspark.report.csv import csv_bytes
+from airspark.store.damage import share_in_turn
 from airspark.store.deliveries import Delivery, Failure, summary
 from airspark.store.layout import READINGS, Store
 from airspark.store.manifest import Entry
@@ -31,9 +32,9 @@ def ingest(patterns: Sequence[str], settings: Settings, withdraw: Sequence[str] 
     if withdraw:
         Store(settings.store).require(tables=False)
     with start("ingest", settings) as job:
+        job.sources = sources
         for name in withdraw:
             _withdraw(job, name)
-        mend_readings(job, sources)
         _refuse(add_deliveries(job, sources, restore=[*map(without_secrets, patterns)]))
         if job.parsed and not (withdraw or job.summary.repeats or any(each.parts for each in job.parsed)):
             raise InputError("\n".join(["the files hold nothing that can be used", *summary(job.parsed)]))
@@ -58,6 +59,7 @@ def replace_deliveries(job: Job, sources: Sequence[Source]) -> None:
     """Make `sources` the whole input. All are parsed afresh, so that nothing earlier bears on the result."""
     log = [entry.model_copy(update={"status": "replaced"}) for entry in job.manifest.log]
     job.transaction.change(log=tuple(log), seen={}, outlooks=(), outlooks_seen={})
+    job.sources = sources
     _refuse(add_deliveries(job, sources))
     announce(job.readings, job.manifest.deliveries)
 
@@ -70,7 +72,8 @@ def add_changed(job: Job, sources: Sequence[Source]) -> list[Failure]:
     stamps = {path: f"{source.size} {source.modified} {job.read_with}" for path, source in by_path.items()}
     changed = [source for path, source in by_path.items() if seen.get(path) != stamps[path]]
     job.summary.unchanged = len(sources) - len(changed)
-    mend_readings(job, sources)
+    job.sources = sources
+    job.check(share_in_turn(job.manifest, clock.now().toordinal()))
     failures = add_deliveries(job, changed)
     for failure in failures:
         del stamps[failure.path]  # It is tried again tomorrow: the fault may have been the network's.
@@ -85,11 +88,12 @@ def add_deliveries(job: Job, sources: Sequence[Source], restore: Collection[str]
     log = {entry.delivery.hash: entry for entry in job.manifest.log}
     known = {key for key, entry in log.items() if entry.status == "held" and entry.read_with == job.read_with}
     withdrawn = {key for key, entry in log.items() if entry.status == "withdrawn"}
-    job.sources = sources
     unread, mapper = known if restore else known | withdrawn, job.mapper(sum(map(cost, sources)))
     folder, run = job.store.url(READINGS), job.transaction.run
     results = parse(mapper, sources, folder, job.settings, unread, run, history=job.manifest.deliveries)
     arrivals = [result for result in results if isinstance(result, Delivery)]
+    # A file that is given again may be meant to mend its readings.
+    job.check(part for each in arrivals if each.hash in known for part in log[each.hash].delivery.parts)
     overwritten = later_contents(job, arrivals)
     fresh: dict[str, Delivery] = {}
     for delivery in arrivals:
@@ -108,6 +112,7 @@ def add_deliveries(job: Job, sources: Sequence[Source], restore: Collection[str]
             is_new |= revert(job, delivery, overwritten[delivery.path])
         job.summary.repeats += not is_new
     _log(job, fresh)
+    drop_repeats(job, fresh)
     job.parsed = list(fresh.values())
     return [result for result in results if isinstance(result, Failure)]
 
@@ -141,7 +146,8 @@ def _log(job: Job, fresh: dict[str, Delivery]) -> None:
 
 def _merge_small_parts(job: Job) -> None:
     held = job.manifest.deliveries
-    if not (small := parts_to_merge({part for each in held for part in each.parts}, LOOSE_DELIVERIES)):
+    small = parts_to_merge({part for each in held for part in each.parts}, LOOSE_DELIVERIES)
+    if not small or not job.check(small):
         return
     moving = [
         each.model_copy(update={"parts": [part for part in each.parts if part in small]})
@@ -168,6 +174,7 @@ def _withdraw(job: Job, name: str) -> None:
         raise InputError(
             f"the store holds no delivery {name}: `airspark export deliveries` lists paths and hashes"
         )
+    make_whole(job, hashes)
     log = list(job.manifest.log)
     for index, entry in enumerate(log):
         if entry.delivery.hash in hashes and entry.status != "withdrawn":

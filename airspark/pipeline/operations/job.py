@@ -1,7 +1,7 @@
 """What every command that changes the store shares: its transaction, its cluster and its summary."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 
@@ -9,11 +9,12 @@ from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
 from airspark.config import Settings
 from airspark.console import log_crash, named, notice, recording, warn
-from airspark.errors import InputError
+from airspark.errors import DamagedFileError, InputError
 from airspark.pipeline import clock
 from airspark.pipeline.daily.dataset import DailyDataset, updated_days
 from airspark.pipeline.daily.update import Sources
 from airspark.pipeline.operations.health import check_files, check_models
+from airspark.pipeline.operations.mend import mend_readings, sources_of
 from airspark.pipeline.operations.outlooks import stored_outlooks, update_outlooks
 from airspark.pipeline.operations.preflight import check_executors
 from airspark.pipeline.operations.summary import Summary
@@ -22,6 +23,7 @@ from airspark.pipeline.weather.fetch import fetch_weather
 from airspark.readers.formats import purpleair
 from airspark.readers.sources import Source
 from airspark.store.daily_index import DailyCache, stored_table
+from airspark.store.damage import held_parts, unsound
 from airspark.store.deliveries import Delivery, Part
 from airspark.store.layout import READINGS, Store
 from airspark.store.manifest import Manifest
@@ -58,6 +60,7 @@ class Job:
         self.sources: Sequence[Source] = ()
         self.parsed: Sequence[Delivery] = ()
         self._outlooks: Outlooks | None = None
+        self._checked: set[str] = set()
         self._stack = stack
         self._log = stack.enter_context(recording(self.summary.warnings))
 
@@ -87,19 +90,55 @@ class Job:
         text = self.settings.model_dump_json(include=PARSING_SETTINGS)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
-    def change_parts(self, parts: Mapping[str, list[Part]]) -> None:
-        """Say, by hash, where some deliveries' readings now are."""
+    def change_deliveries(self, deliveries: Iterable[Delivery]) -> None:
+        """Put these in the place of those with their hashes."""
+        new = {each.hash: each for each in deliveries}
         log = [
-            entry.model_copy(update={"delivery": entry.delivery.model_copy(update={"parts": parts[key]})})
-            if (key := entry.delivery.hash) in parts
-            else entry
-            for entry in self.manifest.log
+            e.model_copy(update={"delivery": new.get(e.delivery.hash, e.delivery)}) for e in self.manifest.log
         ]
         self.transaction.change(log=tuple(log))
+
+    def change_parts(self, parts: Mapping[str, list[Part]]) -> None:
+        """Say, by hash, where some deliveries' readings now are."""
+        moved = (e.delivery for e in self.manifest.log if e.delivery.hash in parts)
+        self.change_deliveries(each.model_copy(update={"parts": parts[each.hash]}) for each in moved)
+
+    def check(self, parts: Iterable[Part]) -> bool:
+        """Whether these readings are sound. If not, all are checked, and read again where possible."""
+        if not self._damaged_among(parts):
+            return True
+        self._damaged_among(held_parts(self.manifest))
+        if self.transaction.holds("work"):
+            mend_readings(self)
+        vars(self).pop("readings", None)
+        return False
+
+    def _damaged_among(self, parts: Iterable[Part]) -> list[str]:
+        """A run checks a file once, and trusts those that it wrote."""
+        names = {name for part in parts for name in part.files if not name.startswith(self.transaction.run)}
+        damaged = unsound(self.store, (f"{READINGS}/{name}" for name in names - self._checked))
+        self._checked |= names
+        self.transaction.assume(damaged=self.manifest.damaged.union(damaged))
+        return damaged
+
+    def _require_sound(self, parts: Iterable[Part]) -> None:
+        if not self.check(parts):
+            raise DamagedFileError("stored readings are damaged: run `airspark repair`")
+
+    def check_outlooks(self) -> None:
+        held = tuple(entry for entry in self.manifest.outlooks if entry.status == "held")
+        for text in check_files(self.transaction, Manifest(outlooks=held)):
+            self.warn(text)
 
     @cached_property
     def readings(self) -> Readings:
         """The deliveries that count. Not to be used before this run has made its changes to them."""
+        try:
+            readings = Readings(self.store.url(READINGS), self.manifest.deliveries, self.settings)
+        except (DamagedFileError, FileNotFoundError):
+            if self.check(held_parts(self.manifest)):
+                raise
+            return self.readings
         broken = (entry.delivery for entry in self.manifest.broken_entries)
         for path, deliveries in self.manifest.by_damaged_file(broken).items():
             self.warn(
@@ -108,7 +147,7 @@ class Job:
                 stale=True,
             )
         self._check_purpleair()
-        return Readings(self.store.url(READINGS), self.manifest.deliveries, self.settings)
+        return readings
 
     def _check_purpleair(self) -> None:
         """A file that is no longer among the inputs stays as it was first read."""
@@ -124,6 +163,7 @@ class Job:
     def outlooks(self, until: int | None) -> Outlooks:
         """The archive of outlooks, which the first call brings up to date for the issue day."""
         if self._outlooks is None:
+            self.check_outlooks()
             command, network, failed = self.summary.command, self.readings.network, {}
             if command in ("run", "train", "forecast", "nightly"):
                 for warning in fetch_weather(
@@ -150,8 +190,17 @@ class Job:
             )
         outlooks, scratch = self.outlooks(until), f"{self.transaction.scratch}/days"
         read_with = {e.delivery.hash: e.read_with for e in (*self.manifest.log, *self.manifest.outlooks)}
-        sources = Sources(self.readings, outlooks, self.manifest.reviews, read_with)
-        days = updated_days(lambda: self.cluster, self._daily_table, sources, self.settings, scratch, until)
+        sources = Sources(
+            self.readings, outlooks, self.manifest.reviews, read_with, check=self._require_sound
+        )
+        try:
+            days = updated_days(
+                lambda: self.cluster, self._daily_table, sources, self.settings, scratch, until
+            )
+        except DamagedFileError:
+            if sources.readings is self.readings:
+                raise
+            return self.days(until)  # with what has been mended, and without what could not be
         for name, reason in days.failed.items():
             self.set_aside(name, reason)
         return days
@@ -181,7 +230,9 @@ def start(command: str, settings: Settings, lease: Lease = "work") -> Iterator[J
     with begin(Store(settings.store), lease) as transaction, ExitStack() as stack:
         job = Job(command, settings, transaction, stack)
         try:
-            for text in check_files(transaction):
+            for text in check_files(
+                transaction, transaction.manifest.model_copy(update={"log": (), "outlooks": ()})
+            ):
                 job.warn(text)
             # `run` replaces the models, and `ingest` does not use them.
             for text, none_left in check_models(transaction) if command not in ("run", "ingest") else ():
@@ -198,10 +249,6 @@ def start(command: str, settings: Settings, lease: Lease = "work") -> Iterator[J
                 job.record()
             raise
         job.record()
-
-
-def sources_of(deliveries: Sequence[Delivery]) -> str:
-    return named([delivery.path for delivery in deliveries], 3)
 
 
 def explain(error: Exception) -> str:

@@ -5,10 +5,11 @@ from contextlib import suppress
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import AirsparkError
-from airspark.pipeline.operations.job import Job, sources_of, start
-from airspark.pipeline.operations.mend import mend_readings
+from airspark.pipeline.operations.job import Job, start
+from airspark.pipeline.operations.mend import sources_of
 from airspark.pipeline.operations.nightly import retrain
 from airspark.pipeline.operations.trained import settings_as_trained
+from airspark.store.damage import held_parts
 from airspark.store.layout import Store
 from airspark.store.rebuild import RECOVERED, RebuiltStore
 from airspark.store.transaction import begin
@@ -24,7 +25,8 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
     with suppress(AirsparkError):  # The store may have no model to take the settings from.
         settings = settings_as_trained(Store(settings.store), settings)
     with start("repair", settings) as job:
-        mend_readings(job)
+        job.check(held_parts(job.manifest))
+        job.check_outlooks()
         if accept_loss:
             _give_up(job)
         before = job.transaction.committed

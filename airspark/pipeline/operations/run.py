@@ -9,7 +9,6 @@ from airspark.pipeline import clock
 from airspark.pipeline.daily.dataset import DailyDataset
 from airspark.pipeline.operations.ingest import find_inputs, replace_deliveries
 from airspark.pipeline.operations.job import Job, start
-from airspark.pipeline.operations.mend import mend_readings
 from airspark.pipeline.operations.publish import issue_forecast, republish
 from airspark.pipeline.operations.serving import add_version, train_candidate
 from airspark.pipeline.operations.trained import settings_as_trained
@@ -41,7 +40,6 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
 def train_step(settings: Settings, as_of: str | None = None) -> int:
     Store(settings.store).require(tables=False)
     with start("train", settings) as job:
-        mend_readings(job)
         _train(job, *_days(job, clock.issue_day(as_of, settings)))
         job.transaction.commit()
         state = "held back by the rollback" if job.manifest.held else "serving"

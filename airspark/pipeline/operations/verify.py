@@ -63,10 +63,10 @@ def of_standard(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 
 def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> list[str]:
     """For each issue, a digest that changes whenever its observations may have."""
-    entries = [e for e in job.manifest.log if e.status == "held" and e.delivery.first_day is not None]
-    names = np.array([entry.delivery.hash + entry.read_with for entry in entries], dtype=object)
-    first = np.array([entry.delivery.first_day for entry in entries])
-    last = np.array([entry.delivery.last_day for entry in entries])
+    changes = [(e, days) for e in job.manifest.log if e.status == "held" for days in e.delivery.changed_days]
+    names = np.array([entry.delivery.hash + entry.read_with for entry, _ in changes], dtype=object)
+    first = np.array([days[0] for _, days in changes])
+    last = np.array([days[-1] for _, days in changes])
     read_as = job.settings.model_dump_json(include={"standard", "timezone", "sites", "pollutants", "without"})
     # The sites table joins sites and sets their days.
     if listed := job.readings.network.listed:

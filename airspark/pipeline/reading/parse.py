@@ -29,6 +29,8 @@ from airspark.store.readings import Readings
 
 Piece = tuple[int, int] | None
 MANY_FILES = 500  # more are merged before they are loaded, or every task would open them all
+MAX_SITES = 100_000  # in one file
+TOO_MANY_SITES = f"it names more than the limit of {MAX_SITES:,} sites; is the right column read as the site?"
 UNPACKING = 8  # a compressed byte costs about this many of text
 
 
@@ -39,6 +41,7 @@ class _Parsed(ReadSummary):
     digests: list[str] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     error: str = ""
+    sites: set[str] = field(default_factory=set)
 
 
 def parse(
@@ -159,7 +162,7 @@ def announce_unused(readings: Readings, used: Collection[str], days: set[int] | 
     serving = {network.weather_station(site) for site in used}
     if sites := [site for site in network.rows if site not in used and site not in serving]:
         notice(f"No daily value at {named(sites)}: a day needs 18 hours of a pollutant, or a daily value.")
-    spans = {each.path: range(each.first_day or 0, (each.last_day or 0) + 1) for each in readings.deliveries}
+    spans = {each.path: each.days for each in readings.deliveries}
     if days is not None and (paths := [path for path, span in spans.items() if days.isdisjoint(span)]):
         notice(f"No daily value comes from {named(paths)}.")
 
@@ -169,7 +172,7 @@ def parse_table(table: pa.Table, name: str, folder: str, settings: ReadSettings)
     parsed = _Parsed(digests=[name])
     with reading(name):
         frames = extract(name, [ArrowTable(name, table)], settings, parsed)
-        parsed.parts = PartWriter(folder, durable=False).write(frames)
+        parsed.parts = PartWriter(folder, durable=False).write(_within_limit(frames, parsed))
     result = _delivery(Source(name, table.nbytes, 0), [parsed], settings)
     if isinstance(result, Failure):
         raise InputError(result.message)
@@ -214,7 +217,16 @@ def _frames(
     with reading(source.public_path), files.fetch(source) as file:
         parsed.digests = files.digests(file, *piece or ())
         if piece or files.combined(parsed.digests) not in known:
-            yield from extract(source.name, tables(source.name, file, piece), settings, parsed)
+            frames = extract(source.name, tables(source.name, file, piece), settings, parsed)
+            yield from _within_limit(frames, parsed)
+
+
+def _within_limit(frames: Iterable[Frame], parsed: _Parsed) -> Iterator[Frame]:
+    for frame in frames:
+        parsed.sites.update(frame.places["site"].to_pylist())
+        if len(parsed.sites) > MAX_SITES:
+            raise InputError(TOO_MANY_SITES)
+        yield frame
 
 
 def _delivery(source: Source, pieces: Sequence[_Parsed], settings: ReadSettings) -> Delivery | Failure:
@@ -222,6 +234,8 @@ def _delivery(source: Source, pieces: Sequence[_Parsed], settings: ReadSettings)
     for piece in pieces:
         if piece.error:
             return Failure(**described, message=piece.error)
+    if len({site for piece in pieces for site in piece.sites}) > MAX_SITES:
+        return Failure(**described, message=f"{source.public_path}: {TOO_MANY_SITES}")
     days = [day for piece in pieces for day in piece.days]
     columns = {column for piece in pieces for column in piece.columns}
     notes = [*pieces[0].notes, *_unused(columns, settings)] if pieces[0].formats else []

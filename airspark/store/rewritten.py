@@ -1,0 +1,153 @@
+"""A file that is written again and again, of which each delivery keeps only the days that changed.
+
+Such a delivery names its `base`, the one before it from that file, and the days on which it `repeats` it.
+While the base counts and comes first, leaving those days out changes no reading. So whoever withdraws or
+moves a base must first give its dependants their `inherited_parts`.
+"""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airspark.air.calendar import DAY
+from airspark.air.units import variable_of
+from airspark.readers.places import Frame
+from airspark.store.deliveries import Delivery, Part
+from airspark.store.parts import KEYS, PartReader, PartWriter, positions
+
+
+def lineage(delivery: Delivery, held: Sequence[Delivery]) -> list[Delivery]:
+    """The delivery, its base, that one's base and so on, as far as they are among `held`."""
+    line = [delivery]
+    for each in reversed(held):
+        if each.hash == line[-1].base:
+            line.append(each)
+    return line
+
+
+def without_repeats(writer: PartWriter, held: Sequence[Delivery], ranks: tuple[int, int]) -> Delivery:
+    """The later of two of the `held` deliveries, less the days on which it repeats the earlier."""
+    base, new = (held[rank] for rank in ranks)
+    days, reader = new.days, PartReader(writer.folder, [new])
+    differences, cells = np.zeros(len(days), np.uint64), set[tuple[str, str]]()
+    for frame in _content(writer.folder, [new], days):
+        np.add.at(differences, _days(frame.readings) - days.start, _digests(frame.readings))
+        cells |= _sites_and_variables(frame.readings)
+    for frame in _content(writer.folder, lineage(base, held), days):
+        np.subtract.at(differences, _days(frame.readings) - days.start, _digests(frame.readings))
+    repeated = np.intersect1d(np.flatnonzero(differences == 0) + days.start, base.days)
+    # What came in between has overruled the base, and must be overruled in turn.
+    between, sites = PartReader(writer.folder, held[ranks[0] + 1 : ranks[1]]), sorted({s for s, _ in cells})
+    for part in between.parts:
+        if (rows := between.rows([part], sites)) and not cells.isdisjoint(_sites_and_variables(rows)):
+            repeated = np.setdiff1d(repeated, _days(rows))
+    if not len(repeated):
+        return new
+    frames = (
+        _chosen(frame, ~np.isin(_days(frame.readings), repeated) | _on_last_valid_days(frame.readings))
+        for frame in _frames(reader)
+    )
+    stretches = np.split(repeated, np.flatnonzero(np.diff(repeated) > 1) + 1)
+    repeats = [(int(each[0]), int(each[-1])) for each in stretches]
+    parts = writer.write(_unlabelled(frame) for frame in frames if len(frame.readings))
+    return new.model_copy(update={"parts": parts, "base": base.hash, "repeats": repeats})
+
+
+def inherited_parts(writer: PartWriter, held: Sequence[Delivery], delivery: Delivery) -> list[Part]:
+    """New parts with the rows that `delivery` left out. They name it, as merged parts do, for `repair`."""
+    repeated = [day for first, last in delivery.repeats for day in range(first, last + 1)]
+
+    def labelled(frame: Frame) -> Frame:
+        label = pa.repeat(delivery.hash, len(frame.readings)).dictionary_encode()
+        return Frame(_unlabelled(frame).readings.append_column("delivery", label), frame.places)
+
+    return writer.write(map(labelled, _content(writer.folder, lineage(delivery, held)[1:], repeated)))
+
+
+def _content(folder: str, line: Sequence[Delivery], days: Sequence[int]) -> Iterator[Frame]:
+    """What the file of a lineage's first delivery said of some sorted `days`."""
+    if not (line and days):
+        return
+    span = np.arange(days[0], days[-1] + 1)
+    holder, is_sought = np.full(len(span), -1), np.isin(span, days)
+    for rank, delivery in enumerate(line):
+        is_repeated = np.zeros(len(span), bool)
+        for first, last in delivery.repeats:
+            is_repeated |= (span >= first) & (span <= last)
+        holder[is_sought & ~is_repeated] = rank
+        is_sought &= is_repeated
+    for frame in _frames(PartReader(folder, line)):
+        at = _days(frame.readings) - span[0]
+        is_held = holder[at.clip(0, len(span) - 1)] == frame.readings["delivery"].to_numpy()
+        if (wanted := is_held & (at >= 0) & (at < len(span))).any():
+            yield frame if wanted.all() else _chosen(frame, wanted)
+
+
+def _frames(reader: PartReader) -> Iterable[Frame]:
+    for part in reader.parts:
+        if rows := reader.rows([part]):
+            yield Frame(rows, reader.places(part).drop_columns("delivery"))
+
+
+def _unlabelled(frame: Frame) -> Frame:
+    return Frame(frame.readings.drop_columns("delivery"), frame.places)
+
+
+def _chosen(frame: Frame, wanted: np.ndarray) -> Frame:
+    rows, places = frame.readings.filter(wanted), frame.places
+    counts = np.bincount(positions(rows["site"], places["site"].to_pylist()), minlength=len(places))
+    places = places.set_column(places.column_names.index("rows"), "rows", pa.array(counts))
+    return Frame(rows, places.filter(counts > 0))
+
+
+def _days(rows: pa.Table) -> np.ndarray:
+    return rows["time"].to_numpy() // DAY
+
+
+def _site_codes(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    sites = pc.unique(rows["site"].unify_dictionaries()).dictionary.to_numpy(zero_copy_only=False)
+    return sites, positions(rows["site"], list(sites))
+
+
+def _variables(rows: pa.Table) -> list[str]:
+    return [name for name in rows.column_names if name not in KEYS]
+
+
+def _sites_and_variables(rows: pa.Table) -> set[tuple[str, str]]:
+    sites, codes = _site_codes(rows)
+    return {
+        (site, variable_of(name))
+        for name in _variables(rows)
+        for site in sites[np.flatnonzero(np.bincount(codes[rows[name].is_valid().to_numpy()]))]
+    }
+
+
+def _digests(rows: pa.Table) -> np.ndarray:
+    """A number per row. Their sum depends on the cells alone, not on how rows and columns are arranged."""
+    sites, codes = _site_codes(rows)
+    keys = pd.util.hash_array(sites)[codes]
+    for name in ("time", "offset", "daily", "instrument"):
+        keys = pd.util.hash_array(keys ^ rows[name].cast(pa.int64()).fill_null(-1).to_numpy().view(np.uint64))
+    digests = np.zeros(len(rows), np.uint64)
+    for name in _variables(rows):
+        cells = pd.util.hash_array(keys + np.uint64(zlib.crc32(name.encode())))
+        values = rows[name].to_numpy().astype(np.float64).view(np.uint64)
+        digests += pd.util.hash_array(cells ^ values) * rows[name].is_valid().to_numpy()
+    return digests
+
+
+def _on_last_valid_days(rows: pa.Table) -> np.ndarray:
+    """The rows of each site's last day with a value in each column.
+
+    They are kept, because an empty cell erases a reading only if its column has other values for the site.
+    """
+    (sites, codes), days, kept = _site_codes(rows), _days(rows), np.zeros(len(rows), bool)
+    for name in _variables(rows):
+        valid, last = ~np.isnan(rows[name].to_numpy()), np.full(len(sites), days.min() - 1)
+        np.maximum.at(last, codes[valid], days[valid])
+        kept |= days == last[codes]
+    return kept

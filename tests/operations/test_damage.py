@@ -1,6 +1,7 @@
 """A damaged file is named, worked round, and mended where there is something to mend it from."""
 
 import os
+import shutil
 
 import pandas as pd
 import pytest
@@ -103,6 +104,15 @@ def test_a_night_survives_damage_to_its_readings_its_model_and_its_issued_foreca
     assert [path for path in named if path not in warned(agency)] == []
     assert agency.readings() == agency.history(1).dropna().set_index(["site", "date"]).pm25.to_dict()
     assert pd.read_parquet(paths[2]).forecast.tolist() == issued.forecast.tolist()
+
+
+def test_a_night_mends_readings_outside_its_share_when_it_needs_them(established, monkeypatch):
+    monkeypatch.setattr(ingesting, "share_in_turn", lambda *_: [])
+    path = damage(first_part(established))
+    established.deliver("day-1.csv", established.rows_of(1))
+    shutil.rmtree(established.store / "daily")
+    assert established.night(1)["status"] == 0 and path in warned(established)
+    assert "Training failed" not in warned(established)
 
 
 def test_a_damaged_model_gives_way_to_fallbacks_until_repair_trains_it_again(established):

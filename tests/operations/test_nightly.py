@@ -171,3 +171,13 @@ def test_a_large_networks_night_reuses_the_stores_training_and_equals_a_replay(a
         assert each.night(1)["decisions"]["pm25"]["outcome"] == "accepted"
         monkeypatch.setattr(training, "build_examples", None)
     pd.testing.assert_frame_equal(agency.forecast, replay.forecast)
+
+
+def test_a_rewritten_history_is_scored_again_only_where_it_changed(agency):
+    scored = []
+    for night in (0, 20, 21):
+        agency.deliver("history.csv", agency.history(night))
+        agency.night(night)
+        scored.append(agency.manifest.issues[0].scored)
+    assert scored[1] and scored[2] == scored[1]
+    assert agency.readings() == agency.history(21).dropna().set_index(["site", "date"]).pm25.to_dict()

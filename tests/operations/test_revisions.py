@@ -5,6 +5,7 @@ import pytest
 from airspark.errors import InputError
 from airspark.pipeline.operations import ingest as ingesting
 from airspark.pipeline.operations.ingest import ingest
+from airspark.pipeline.operations.repair import repair
 
 GOOD, BAD = {1: 10, 2: 20}, {1: 10, 2: 246}
 
@@ -76,3 +77,18 @@ def test_a_file_with_too_many_sites_is_refused(feed):
     rows = "".join(f"s{site},2024-01-01,5\n" for site in range(100_001))
     with pytest.raises(InputError, match="limit of 100,000 sites"):
         ingest([feed.deliver("many.csv", "site,date,pm25\n" + rows)], feed.settings())
+
+
+def test_a_value_that_a_rewritten_file_blanks_is_erased(feed):
+    for second in ("20", ""):
+        text = f"site,date,pm25,pm10\na,2024-01-01,10,30\na,2024-01-02,{second},40\n"
+        ingest([feed.deliver("history.csv", text)], feed.settings())
+    assert feed.values() == {1: 10}
+
+
+def test_a_rewritten_history_heals_the_loss_of_its_base(feed):
+    for content in (GOOD, GOOD | {3: 30}):
+        feed.send("history.csv", content)
+    (feed.store / "readings" / feed.manifest.deliveries[0].parts[0].path).unlink()
+    assert repair(feed.settings(), accept_loss=True) == 0
+    assert feed.values() == GOOD | {3: 30}

@@ -26,9 +26,9 @@ def nightly(settings: Settings, as_of: str | None = None) -> int:
     if not settings.inputs:
         raise InputError('`nightly` needs its files in its config, as in inputs = ["/data/inbox"]')
     as_of = as_of or "now"
-    issue_day = clock.issue_day(as_of, settings)
-    assert issue_day is not None
     with start("nightly", settings) as job:
+        issue_day = clock.issue_day(as_of, settings)
+        assert issue_day is not None
         ingest_inputs(job)
         days = job.days(issue_day)
         if as_of != "now" and is_past(job, issue_day):

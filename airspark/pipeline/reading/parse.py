@@ -11,7 +11,7 @@ import pyarrow as pa
 from airspark.air.calendar import HOUR
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.air.units import daily_hours, variable_of
-from airspark.console import named, notice
+from airspark.console import named, notice, warn
 from airspark.errors import InputError
 from airspark.pipeline.reading.compact import compact
 from airspark.pipeline.reading.history import SitePositions, agreed
@@ -138,19 +138,19 @@ def announce(readings: Readings, new: Iterable[Delivery]) -> None:
         notice(line)
     if sites := readings.network.unzoned():
         offset = readings.network.offsets[sites[0]][0] / HOUR
-        notice(
+        warn(
             f"Days follow the one offset that a site's times have (UTC{offset:+g} at {sites[0]}). "
             "If that is not its standard time, set `timezone`."
         )
     if points := [
         site for site in readings.network.rows if re.match(r"[A-Z]{2}/.*(SPO|SamplingPoint)", site)
     ]:
-        notice(
+        warn(
             f"EEA's sampling points {named(points, 3)} do not name their stations, so each is a site. "
             "To join them, set `sites` to EEA's table of sampling points."
         )
     if sites := sorted(readings.network.elsewhere):
-        notice(
+        warn(
             f"The times of {named(sites)} are not in {readings.network.timezone}, so their days follow "
             "their own offsets. A `timezone` in the sites table would overrule those."
         )
@@ -161,10 +161,10 @@ def announce_unused(readings: Readings, used: Collection[str], days: set[int] | 
     network = readings.network
     serving = {network.weather_station(site) for site in used}
     if sites := [site for site in network.rows if site not in used and site not in serving]:
-        notice(f"No daily value at {named(sites)}: a day needs 18 hours of a pollutant, or a daily value.")
+        warn(f"No daily value at {named(sites)}: a day needs 18 hours of a pollutant, or a daily value.")
     spans = {each.path: each.days for each in readings.deliveries}
     if days is not None and (paths := [path for path, span in spans.items() if days.isdisjoint(span)]):
-        notice(f"No daily value comes from {named(paths)}.")
+        warn(f"No daily value comes from {named(paths)}.")
 
 
 def parse_table(table: pa.Table, name: str, folder: str, settings: ReadSettings) -> Delivery:

@@ -21,28 +21,28 @@ from airspark.air.calendar import day_number
 from airspark.cluster.dispatch import Cluster
 from airspark.config import JobOptions, Options, load_settings, resolved
 from airspark.console import warn
-from airspark.pipeline.daily.held_inputs import input_warnings
-from airspark.pipeline.forecasting.backtest import Period, hourly_predictions, parse_date, predictions
-from airspark.pipeline.forecasting.dataframes import (
+from airspark.ingest import frames
+from airspark.ingest.daily_values import daily_table
+from airspark.ingest.frames import AnyFrame
+from airspark.ingest.parse import read_files
+from airspark.ingest.suspects import input_warnings
+from airspark.operations.export import open_table
+from airspark.operations.publish import monitor_statuses, stale_data
+from airspark.spark.backtest import Period, hourly_predictions, parse_date, predictions
+from airspark.spark.dataframes import (
     as_text,
     cluster_of,
+    feature_table,
     hours_to_spark,
     prepare,
     rows_to_spark,
     scratch_folder,
     with_settings,
 )
-from airspark.pipeline.forecasting.feature_table import feature_table
-from airspark.pipeline.forecasting.forecast import forecast as forecast_days
-from airspark.pipeline.forecasting.hourly_forecast import hourly_pieces, latest_hours
-from airspark.pipeline.forecasting.model import Model
-from airspark.pipeline.forecasting.train import train as train_days
-from airspark.pipeline.operations.export import open_table
-from airspark.pipeline.operations.freshness import monitor_statuses, stale_data
-from airspark.pipeline.reading import frames
-from airspark.pipeline.reading.daily import daily_table
-from airspark.pipeline.reading.frames import AnyFrame
-from airspark.pipeline.reading.parse import read_files
+from airspark.spark.forecast import forecast as forecast_days
+from airspark.spark.hourly_forecast import hourly_pieces, latest_hours
+from airspark.spark.model import Model
+from airspark.spark.train import train as train_days
 
 _DAILY = "site string, date date, pollutant string, value double, unit string, aqi long, category string"
 

@@ -83,7 +83,7 @@ def run(
     master: Master = None,
 ) -> None:
     """The main job: read FILES, train, and write forecast.csv and report.html to the store."""
-    from airspark.pipeline.operations.run import run
+    from airspark.operations.commands import run
 
     settings = _settings(config, pollutant, threshold, store=store, master=master)
     raise Exit(run(_absolute(files), settings, as_of))
@@ -98,7 +98,7 @@ def ingest(
     master: Master = None,
 ) -> None:
     """Add FILES to the store. A repeat is ignored, and a later value replaces an earlier one."""
-    from airspark.pipeline.operations.ingest import ingest
+    from airspark.operations.ingest import ingest
 
     if not files and not withdraw:
         raise InputError("name the files to ingest, or one to --withdraw")
@@ -115,7 +115,7 @@ def train(
     master: Master = None,
 ) -> None:
     """Train a new model version on the store's readings."""
-    from airspark.pipeline.operations.run import train_step
+    from airspark.operations.commands import train_step
 
     raise Exit(train_step(_settings(config, pollutant, threshold, store=store, master=master), as_of))
 
@@ -130,7 +130,7 @@ def forecast(
     master: Master = None,
 ) -> None:
     """Forecast with the serving model, and publish forecast.csv."""
-    from airspark.pipeline.operations.run import forecast_step
+    from airspark.operations.commands import forecast_step
 
     raise Exit(forecast_step(_settings(config, pollutant, threshold, store=store, master=master), as_of))
 
@@ -138,7 +138,7 @@ def forecast(
 @app.command()
 def report(store: Store = None, config: Config = None, master: Master = None) -> None:
     """Write report.html again for the latest forecast."""
-    from airspark.pipeline.operations.run import report_step
+    from airspark.operations.commands import report_step
 
     raise Exit(report_step(_settings(config, store=store, master=master)))
 
@@ -153,7 +153,7 @@ def nightly(
     master: Master = None,
 ) -> None:
     """For a scheduler: ingest the config's inputs, retrain, gate, forecast, verify and publish."""
-    from airspark.pipeline.operations.nightly import nightly
+    from airspark.operations.commands import nightly
 
     raise Exit(nightly(_settings(config, pollutant, threshold, store=store, master=master), as_of))
 
@@ -173,8 +173,8 @@ def override(
     config: Config = None,
 ) -> None:
     """Publish a forecaster's own category for an area and day. The model's is kept beside it."""
-    from airspark.pipeline.forecasting.backtest import parse_date
-    from airspark.pipeline.operations.override import override
+    from airspark.operations.override import override
+    from airspark.spark.backtest import parse_date
 
     settings, day = _settings(config, store=store), parse_date("DATE", date)
     main = _pollutant(pollutant or "")
@@ -194,7 +194,7 @@ def readings(
     config: Config = None,
 ) -> None:
     """Confirm readings that the checks hold as suspect, or reject some that they passed."""
-    from airspark.pipeline.operations.review import review
+    from airspark.operations.review import review
 
     named = _settings(None, pollutant).pollutants
     raise Exit(review(_settings(config, store=store), verdict.value, site, first, last or first, named))
@@ -210,8 +210,8 @@ def verify(
     master: Master = None,
 ) -> None:
     """Score what the store issued for a period: by site, area and category, the model and the forecasters."""
-    from airspark.pipeline.forecasting.backtest import Period
-    from airspark.pipeline.operations.season import FILES, verify_period
+    from airspark.operations.verify import FILES, verify_period
+    from airspark.spark.backtest import Period
 
     with _output(out, *FILES) as folder:
         verify_period(_settings(config, store=store, master=master), Period.parse(first, last), folder)
@@ -226,7 +226,7 @@ def export(
     master: Master = None,
 ) -> None:
     """Write one of the store's tables as ordinary Parquet."""
-    from airspark.pipeline.operations.export import export, file_pattern
+    from airspark.operations.export import export, file_pattern
 
     with _output(out, file_pattern(table.value)) as folder:
         export(table.value, _settings(config, store=store, master=master), folder)
@@ -242,7 +242,7 @@ def repair(
     master: Master = None,
 ) -> None:
     """Rebuild a lost or old manifest, and mend damaged files from their copies and sources."""
-    from airspark.pipeline.operations.repair import repair
+    from airspark.operations.commands import repair
 
     raise Exit(repair(_settings(config, store=store, master=master), accept_loss))
 
@@ -250,7 +250,7 @@ def repair(
 @app.command()
 def daily(files: Files, pollutant: Pollutants = None, config: Config = None, master: Master = None) -> None:
     """Print the official daily values and AQI as CSV."""
-    from airspark.pipeline.reading.daily import write_daily
+    from airspark.ingest.daily_values import write_daily
 
     raise Exit(write_daily(_absolute(files), _settings(config, pollutant, master=master), sys.stdout))
 
@@ -268,7 +268,7 @@ def backtest(
     master: Master = None,
 ) -> None:
     """Replay past nights, and score their forecasts beside persistence and climatology."""
-    from airspark.pipeline.forecasting.backtest import FILES, Period, backtest_files
+    from airspark.spark.backtest import FILES, Period, backtest_files
 
     settings = _settings(config, pollutant, threshold, master=master)
     with _output(out, *FILES) as folder:
@@ -323,7 +323,7 @@ def simulate(
 @models.command("list")
 def list_models(store: Store = None, config: Config = None) -> None:
     """Every kept version, with the gate's decision."""
-    from airspark.pipeline.operations.versions import list_models
+    from airspark.operations.versions import list_models
 
     raise Exit(list_models(_settings(config, store=store)))
 
@@ -331,7 +331,7 @@ def list_models(store: Store = None, config: Config = None) -> None:
 @models.command()
 def show(version: Version = None, store: Store = None, config: Config = None) -> None:
     """One version's config, data, code version and figures; by default the serving one."""
-    from airspark.pipeline.operations.versions import show_model
+    from airspark.operations.versions import show_model
 
     raise Exit(show_model(_settings(config, store=store), version))
 
@@ -344,7 +344,7 @@ def rollback(
     config: Config = None,
 ) -> None:
     """Serve an earlier version, by default the previous one, until released."""
-    from airspark.pipeline.operations.versions import rollback
+    from airspark.operations.versions import rollback
 
     raise Exit(rollback(_settings(config, store=store), version, release))
 

@@ -7,14 +7,11 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
-from pydantic import Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from airspark.air.standards import Pollutant, get_standard
 from airspark.errors import InputError
-from airspark.experiments.settings import StudySettings
-from airspark.models.settings import MlpSettings, SvmSettings
-from airspark.pipeline.operations.settings import NightlySettings
-from airspark.pipeline.weather.settings import WeatherSettings
+from airspark.models.settings import Kernel, MlpSettings, Partition, SvmSettings
 from airspark.readers.settings import DateOrder, ReadSettings
 from airspark.urls import canonical
 
@@ -23,11 +20,65 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from pyspark.sql import DataFrame
 
+Positive = Annotated[float, Field(gt=0)]
+
 Delay = Annotated[float, Field(ge=0, le=240)]  # hours
 Threshold = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 _PATH_SETTINGS = ("inputs", "outlook", "sites", "store")
+
+
+class StudySettings(BaseModel):
+    """The defaults are the papers' own values, where they give one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    folds: int = Field(default=10, ge=2, le=100)
+
+    rounds: tuple[Annotated[int, Field(ge=1, le=1000)], ...] = Field(default=(10, 30, 50, 70), min_length=1)
+    kernels: tuple[Kernel, ...] = Field(default=("linear", "poly", "rbf"), min_length=1)
+    partitions: tuple[Partition, ...] = Field(default=("none", "site", "window", "both"), min_length=1)
+    samples: int = Field(default=8700, ge=100, le=50_000)
+    sites: int = Field(default=24, ge=1, le=1000)
+    window_days: int = Field(default=91, ge=7)
+
+    site: str | None = None
+    patterns: int = Field(default=962, ge=101, le=40_000)
+    nets: int = Field(default=50, ge=1, le=1000)
+    epochs: int = Field(default=200, ge=1, le=10_000)
+    rates: tuple[Positive, ...] = Field(default=(0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0), min_length=1)
+    a: tuple[Positive, ...] = Field(default=(10.0, 100.0, 1000.0, 10_000.0), min_length=1)
+    b: tuple[Annotated[float, Field(gt=0, le=5)], ...] = Field(default=(0.1, 0.55, 1.0), min_length=1)
+
+
+class NightlySettings(BaseModel):
+    """When the scheduled job distrusts a model, and how many it keeps."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tolerance: float = Field(
+        default=0.10, ge=0, description="How much worse a new model's MAE or Brier score may be, as a share"
+    )
+    max_refusals: int = Field(default=7, ge=1, description="Refusals in a row that make the model stale")
+    max_model_age: int = Field(default=7, ge=0, description="Days by which a model may trail the issue day")
+    retired_after: int = Field(
+        default=365, ge=31, description="Days of silence after which a monitor no longer makes the data stale"
+    )
+    keep_versions: int = Field(
+        default=14, ge=1, description="Newest model versions kept, beside those in use"
+    )
+
+
+class WeatherSettings(BaseModel):
+    """Where weather is fetched from; docs/weather.md describes each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    source: Literal["open-meteo"]
+    url: str | None = Field(None, pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$")  # another server
+    chemistry: bool = True
+    free_limits: bool | None = None  # by default, kept with the public service unless there is a key
 
 
 class Settings(ReadSettings):

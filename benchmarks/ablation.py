@@ -7,7 +7,7 @@ import pandas as pd
 
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
-from airspark.pipeline.daily.dataset import DailyDataset
+from airspark.ingest.dataset import DailyDataset
 from benchmarks.networks import NETWORKS, Network, overall
 from benchmarks.timing import print_table
 

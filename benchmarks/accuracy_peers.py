@@ -6,15 +6,15 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean
 
+from airspark.air import space
 from airspark.air.calendar import to_dates
-from airspark.air.features import space
-from airspark.air.features.inputs import Inputs
-from airspark.air.features.panel import Panel
-from airspark.air.features.state import FeatureState
-from airspark.air.features.windows import Trailing, last_seen, shift
+from airspark.air.grid import Panel
 from airspark.air.standards import POLLUTANTS
-from airspark.pipeline.daily.dataset import DailyDataset
-from airspark.pipeline.forecasting.regions import Region
+from airspark.air.windows import Trailing, last_seen, shift
+from airspark.features.history import FeatureState
+from airspark.features.inputs import Inputs
+from airspark.ingest.dataset import DailyDataset
+from airspark.spark.model import Region
 from benchmarks.networks import Network
 
 LOSSES = ("l2", "l1")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
-from airspark.pipeline.forecasting.area_chances import area_chances
+from airspark.publish.bulletin import area_chances
 from benchmarks.accuracy import ISSUE_HOURS
 from benchmarks.networks import NETWORKS, Network
 from benchmarks.timing import print_table

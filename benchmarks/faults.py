@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import day_number, to_dates
-from airspark.air.quality import impossible
-from airspark.air.series import SiteSeries
+from airspark.air.daily import SiteSeries
 from airspark.air.standards import POLLUTANTS, get_standard
+from airspark.air.units import impossible
 from airspark.cluster.dispatch import Cluster
+from airspark.cluster.mapper import LocalExecutor
 from airspark.cluster.session import connect
 from airspark.config import load_settings
-from airspark.pipeline.daily.dataset import DailyDataset, build_days
-from airspark.pipeline.daily.suspects import suspect_rows
-from airspark.pipeline.forecasting.backtest import Period
-from airspark.pipeline.forecasting.forecast import forecast
-from airspark.pipeline.forecasting.train import train
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import DailyDataset, build_days
+from airspark.ingest.parse import read_files
+from airspark.ingest.suspects import suspect_rows
+from airspark.spark.backtest import Period
+from airspark.spark.forecast import forecast
+from airspark.spark.train import train
 from airspark.store.readings import Readings
 from benchmarks import outlook_faults
 from benchmarks.networks import NETWORKS, Network, data, overall

@@ -14,14 +14,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from airspark.air.features.hours import hours_of
-from airspark.air.features.panel import Panel
-from airspark.air.features.windows import fill, mean
+from airspark.air.grid import Panel
+from airspark.air.windows import fill, mean
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.pipeline.daily.dataset import build_days
-from airspark.pipeline.forecasting.backtest import Period
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import read_files
+from airspark.features.hours import hours_of
+from airspark.ingest.dataset import build_days
+from airspark.ingest.parse import read_files
+from airspark.spark.backtest import Period
 from benchmarks.hours_peers import chronos, pooled_lightgbm
 from benchmarks.networks import data
 from benchmarks.processes import airspark, measure

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 import lightgbm
 import numpy as np
 
-from airspark.air.features.hours import RunningSums, hours_of, same_hour_known, to_level
-from airspark.air.features.panel import Panel
-from airspark.air.features.windows import Trailing, last_seen, mean
+from airspark.air.grid import Panel
+from airspark.air.windows import Trailing, last_seen, mean
+from airspark.features.hours import RunningSums, hours_of, same_hour_known, to_level
 
 CONTEXT_HOURS = 2048
 _PAIRS = 300_000

@@ -11,12 +11,12 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from airspark.cluster.dispatch import Cluster
-from airspark.pipeline.reading.parse import parse
+from airspark.ingest.parse import parse
 from airspark.readers.settings import ReadSettings
 from airspark.readers.sources import find_sources
 from airspark.simulation.network import Network
 from airspark.simulation.write import write_network
-from airspark.store.deliveries import Delivery
+from airspark.store.manifest import Delivery
 from benchmarks.timing import interleaved, print_table
 
 SPARK_TYPES = {"site": "string", "time": "timestamp_ntz"}

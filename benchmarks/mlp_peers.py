@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from airspark.models.mlp.nets import Nets, Output, initial_nets, predict_nets, shuffled_order, train_nets
+from airspark.models.nets import Nets, Output, initial_nets, predict_nets, shuffled_order, train_nets
 from benchmarks.timing import interleaved, print_table
 
 

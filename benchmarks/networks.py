@@ -9,9 +9,9 @@ import pandas as pd
 from airspark.air.scores import scores, tally
 from airspark.cluster.dispatch import Cluster
 from airspark.config import Settings, load_settings
-from airspark.pipeline.daily.dataset import DailyDataset, build_days
-from airspark.pipeline.forecasting.backtest import Period, predictions
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import DailyDataset, build_days
+from airspark.ingest.parse import read_files
+from airspark.spark.backtest import Period, predictions
 
 
 def data(*parts: str) -> str:

@@ -23,8 +23,8 @@ import pandas as pd
 
 from airspark.cluster.session import connect
 from airspark.config import load_settings
-from airspark.pipeline.operations.job import start
-from airspark.pipeline.operations.nightly import ingest_inputs, nightly
+from airspark.operations.commands import ingest_inputs, nightly
+from airspark.operations.job import start
 from airspark.simulation.network import Network
 from benchmarks.timing import interleaved, print_table
 

@@ -6,18 +6,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from airspark.air.series import SiteSeries
+from airspark.air.daily import SiteSeries
 from airspark.air.standards import POLLUTANTS
 from airspark.cluster.dispatch import Cluster
+from airspark.cluster.mapper import LocalExecutor
 from airspark.cluster.session import connect
 from airspark.config import Settings, load_settings
-from airspark.pipeline.daily.dataset import build_days
-from airspark.pipeline.forecasting.backtest import Period
-from airspark.pipeline.forecasting.forecast import forecast
-from airspark.pipeline.forecasting.train import train
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.outlooks import read_outlooks
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import build_days
+from airspark.ingest.outlooks import read_outlooks
+from airspark.ingest.parse import read_files
+from airspark.spark.backtest import Period
+from airspark.spark.forecast import forecast
+from airspark.spark.train import train
 from airspark.store.outlooks import Outlooks
 from airspark.store.readings import Readings
 from benchmarks.networks import NETWORKS, data

@@ -24,7 +24,7 @@ from sklearn.svm import SVC
 
 from airspark import api
 from airspark.ml import SVMEnsemble
-from airspark.models.svm.ensemble import class_weights
+from airspark.models.svm import class_weights
 from airspark.simulation.network import Network
 from benchmarks.timing import interleaved, print_table
 

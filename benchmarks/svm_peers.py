@@ -13,8 +13,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from airspark.models._compiled.kernels import VoteCounter
-from airspark.models.svm.ensemble import fit_partition
-from airspark.models.svm.params import Learner, SvmParams
+from airspark.models.settings import Learner, SvmParams
+from airspark.models.svm import fit_partition
 from benchmarks.timing import interleaved, print_table
 
 FEATURES, ROUNDS, VOTED_ROWS = 23, 10, 365

@@ -8,12 +8,12 @@ import pandas as pd
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
 from airspark.config import load_settings
-from airspark.pipeline.daily.dataset import build_days
-from airspark.pipeline.forecasting import updates
-from airspark.pipeline.forecasting.backtest import Period, predictions
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import build_days
+from airspark.ingest.parse import read_files
 from airspark.simulation.network import Network
 from airspark.simulation.write import write_network
+from airspark.spark import updates
+from airspark.spark.backtest import Period, predictions
 from benchmarks.networks import data, overall
 from benchmarks.timing import print_table
 

@@ -10,9 +10,9 @@ import pandas as pd
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
 from airspark.config import Settings, load_settings
-from airspark.pipeline.daily.dataset import DailyDataset, build_days
-from airspark.pipeline.forecasting.backtest import Period, predictions
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import DailyDataset, build_days
+from airspark.ingest.parse import read_files
+from airspark.spark.backtest import Period, predictions
 from benchmarks.networks import data, overall
 from benchmarks.timing import print_table
 from benchmarks.weather_peer import lightgbm

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from lightgbm import LGBMRegressor
 
-from airspark.air.features.panel import Panel
-from airspark.air.features.space import SiteValues
-from airspark.air.features.windows import Trailing, last_seen, mean, shift
-from airspark.pipeline.daily.dataset import DailyDataset
-from airspark.pipeline.forecasting.backtest import Period
-from airspark.pipeline.forecasting.regions import Region
+from airspark.air.grid import Panel
+from airspark.air.space import SiteValues
+from airspark.air.windows import Trailing, last_seen, mean, shift
+from airspark.ingest.dataset import DailyDataset
+from airspark.spark.backtest import Period
+from airspark.spark.model import Region
 
 SETTINGS = {
     "n_estimators": 300,

@@ -13,11 +13,8 @@ from pathlib import Path
 import pandas as pd
 
 from airspark.cluster.session import connect
-from airspark.config import Settings
-from airspark.experiments.settings import StudySettings
-from airspark.experiments.svm import measures
-from airspark.experiments.svm_rows import read_study_rows
-from airspark.experiments.svm_trials import Task, run_trial, same_day_task
+from airspark.config import Settings, StudySettings
+from airspark.experiments.svm import Task, measures, read_study_rows, run_trial, same_day_task
 from benchmarks.timing import print_table
 
 JAR = "/usr/share/java/weka.jar"

@@ -1,1 +1,1 @@
-"""Units, daily statistics, standards, features and scores: arrays in, arrays out."""
+"""Units, daily statistics, standards and scores: arrays in, arrays out."""

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from airspark.air.calendar import DAY
-from airspark.air.features.grid import Grid
-from airspark.air.features.outlook import first_issue_day, outlook_hours
-from airspark.air.features.windows import fill, last_seen, mean, shift
+from airspark.air.grid import Grid
+from airspark.air.outlook import first_issue_day, outlook_hours
 from airspark.air.standards import POLLUTANTS
+from airspark.air.windows import fill, last_seen, mean, shift
 
 FAULTS = {1: "stuck", 2: "far too high", 3: "far too low"}
 STUCK, TOO_HIGH, TOO_LOW = FAULTS

@@ -4,12 +4,16 @@ Arrays are `[sites, steps]`, where a step is an hour or a day and NaN is a gap. 
 from what was known at the first issue time after it, so later readings never change a past forecast.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
+from airspark.air.calendar import EPOCH, HOUR
+from airspark.air.grid import MARGIN_DAYS
 from airspark.air.standards import DECIMALS, Standard
 from airspark.air.units import GASES, standard_factor
 
@@ -24,6 +28,10 @@ _JUMP = 4
 _CODE_REPEATS = 3
 # Full scale, and the beta-attenuation monitors' full scale less their offset of 15.
 _FAULT_CODES = (985, 995, 999, 999.9, 1985, 1999, 1999.9, 4985, 9985, 9999, 9999.9)
+
+
+Verdict = Literal["confirm", "reject", "reset"]
+EVERY_SITE = "*"
 
 
 class Limits(NamedTuple):
@@ -334,3 +342,40 @@ class _Readings:
 def _first(flags: np.ndarray) -> int:
     """The position of the first that is set, or else their number."""
     return int(np.argmax(np.append(flags, True)))
+
+
+class Review(BaseModel, frozen=True):
+    """Of the readings from the hour that starts at `first` to the one that starts at `last`."""
+
+    verdict: Verdict
+    site: str  # or EVERY_SITE
+    pollutants: tuple[str, ...]  # all, if it names none
+    first: datetime  # local standard time
+    last: datetime
+
+    def steps(self, per_day: int) -> range:
+        """Its hours or days, counted from 1970."""
+        first, last = (
+            (each - EPOCH).total_seconds() // (24 // per_day * HOUR) for each in (self.first, self.last)
+        )
+        return range(int(first), int(last) + 1)
+
+    def bears_on(self, first_day: int, last_day: int) -> bool:
+        """Whether it may change a daily value of those days, if only through a later reading's verdict."""
+        days = self.steps(1)
+        return days.start <= last_day + MARGIN_DAYS and days.stop + LOOK_BACK_DAYS + MARGIN_DAYS > first_day
+
+
+def reviewed(
+    reviews: Iterable[Review], pollutant: str, sites: Sequence[str], days: range, per_day: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which readings `[sites, steps]` are confirmed, and which rejected. The later review counts."""
+    confirmed, rejected = np.zeros((2, len(sites), len(days) * per_day), bool)
+    rows: dict[str, int | slice] = {site: row for row, site in enumerate(sites)}
+    rows[EVERY_SITE] = slice(None)
+    for review in reviews:
+        if review.site in rows and pollutant in (review.pollutants or [pollutant]):
+            steps, origin = review.steps(per_day), days.start * per_day
+            at = rows[review.site], slice(max(0, steps.start - origin), max(0, steps.stop - origin))
+            confirmed[at], rejected[at] = review.verdict == "confirm", review.verdict == "reject"
+    return confirmed, rejected

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from airspark.air.calendar import DAY, HOUR
-from airspark.air.daily import COMPLETE
-from airspark.air.series import SiteSeries
+from airspark.air.daily import COMPLETE, SiteSeries
 from airspark.air.standards import DECIMALS, Standard
 from airspark.air.units import SECOND, VARIABLES, daily_hours, standard_factor, variable_of
 

@@ -6,12 +6,14 @@
 Predictions are forecast rows with `observed`; rows without an observation are not scored.
 """
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict
 
 from airspark.air.units import unit_factor
 
@@ -33,6 +35,9 @@ _UNCERTAINTY = {
     "o3": (0.18, 120.0, 0.79),
     "no2": (0.24, 200.0, 0.2),
 }
+
+COLUMNS = ["pollutant", "unit", "lead", "n", "mae", "bias", "coverage", "persistence_mae", "skill"]
+_KEYS = ["pollutant", "unit", "lead"]
 
 
 class Tally(NamedTuple):
@@ -207,3 +212,50 @@ def _finish(sums: pd.DataFrame) -> pd.DataFrame:
             "false_alarms": false_alarms,
         }
     )
+
+
+def hourly_tally(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sums by pollutant and lead, over the hours that have an observation and a persistence forecast."""
+    rows = rows.dropna(subset=["observed", "persistence"])
+    observed = rows["observed"]
+    sums = rows[_KEYS].assign(
+        n=1,
+        mae=(rows["forecast"] - observed).abs(),
+        bias=rows["forecast"] - observed,
+        coverage=observed.between(rows["lower"], rows["upper"]),
+        persistence_mae=(rows["persistence"] - observed).abs(),
+    )
+    return sums.groupby(_KEYS, as_index=False).sum()
+
+
+def hourly_scores(tallies: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """COLUMNS for each pollutant and lead, then for all its leads together, with `lead` missing."""
+    if not (tallies := [each for each in tallies if len(each)]):
+        return pd.DataFrame(columns=COLUMNS)
+    by_lead = pd.concat(tallies).astype({"lead": "Int64"})
+    overall = by_lead.assign(lead=pd.array([None] * len(by_lead), "Int64"))
+    sums = pd.concat([by_lead, overall]).groupby(_KEYS, dropna=False).sum()
+    means = sums.div(sums["n"], axis=0).assign(n=sums["n"])
+    skill = 1 - sums["mae"] / sums["persistence_mae"].where(sums["persistence_mae"] > 0)
+    return means.assign(skill=skill).round(6).reset_index()[COLUMNS]
+
+
+class TrainingRecord(BaseModel):
+    """Next-day forecasts of the days that each fold did not train on."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    trained_through: int  # the issue day
+    mae: float
+    persistence_mae: float
+    hits: int
+    misses: int
+    false_alarms: int
+    persistence_hits: int | None = None  # on the same days, with "today is an event" as the alert
+    persistence_false_alarms: int | None = None
+    reliability: list[tuple[float, float, int]]  # mean probability, events' frequency, forecasts
+
+    @property
+    def skill(self) -> float:
+        """Over persistence; NaN if that makes no error."""
+        return 1 - self.mae / self.persistence_mae if self.persistence_mae > 0 else math.nan

@@ -1,4 +1,4 @@
-"""The variables that can be read, their units, and the conversions between them."""
+"""The variables that can be read: their units, their conversions and what an instrument can show."""
 
 import re
 import unicodedata
@@ -25,6 +25,34 @@ OUTLOOK_ONLY = ("mixing_height", "cloud_cover", "solar_radiation", "west_wind", 
 EXTRA = "extra:"  # begins the name of a variable of the user's own, such as traffic
 SECOND = "_second"  # ends the name of a column of daily values for a pollutant's second index scale
 SECOND_HOURS = {"so2": 24, "o3": 1}  # the hours that those values are averaged over
+
+
+# Wide on purpose: smoke, dust storms and volcanic plumes are kept, and so is noise around zero.
+_POSSIBLE = {
+    "pm10": (-25, 60_000),
+    "pm25": (-25, 10_000),
+    "so2_ppb": (-25, 50_000),
+    "so2_ugm3": (-50, 90_000),
+    "no2_ppb": (-25, 4_000),
+    "no2_ugm3": (-50, 8_000),
+    "o3_ppb": (-25, 900),
+    "o3_ugm3": (-50, 1_800),
+    "co_ppb": (-900, 200_000),
+    "co_ugm3": (-900, 230_000),
+    "temperature": (-70, 60),
+    "dew_point": (-70, 45),
+    "humidity": (0, 105),
+    "pressure": (400, 1_100),
+    "precipitation": (0, 900),
+    "wind_speed": (0, 90),
+    "wind_direction": (0, 360),
+    "mixing_height": (0, 10_000),
+    "cloud_cover": (0, 105),
+    "solar_radiation": (-25, 1_600),
+    "west_wind": (-90, 90),
+    "south_wind": (-90, 90),
+}
+_ANY_EXTRA = (-1e15, 1e15)  # its square still fits in float32
 
 
 @dataclass(frozen=True)
@@ -187,3 +215,9 @@ def unit_factor(column: str, unit: str, celsius: float) -> float:
     if target in _MASS:
         return (1.0 if "_ugm3" in column else ugm3_per_ppb) / _MASS[target]
     return (1.0 if "_ppb" in column else 1 / ugm3_per_ppb) / _VOLUME[target]
+
+
+def impossible(column: str, values: np.ndarray) -> np.ndarray:
+    """Which values of a stored column cannot be readings, as codes such as -99 and -999 cannot."""
+    lowest, highest = _ANY_EXTRA if column.startswith(EXTRA) else _POSSIBLE[without_statistic(column)]
+    return (values < lowest) | (values > highest)

@@ -11,8 +11,8 @@ if __name__ == "__main__":
     gc.disable()
     for module in (
         "pyspark.worker",
-        "airspark.pipeline.forecasting.train",
-        "airspark.pipeline.forecasting.forecast",
+        "airspark.spark.train",
+        "airspark.spark.forecast",
     ):
         import_module(module)
     gc.freeze()  # A worker collects garbage after every task.

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import to_date
-from airspark.air.series import SiteSeries
+from airspark.air.daily import SiteSeries
 from airspark.cluster.dispatch import Cluster
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
-from airspark.pipeline.reading.parse import read_files
-from airspark.report.csv import csv_bytes
+from airspark.ingest.parse import read_files
+from airspark.store.csv import csv_bytes
 from airspark.store.files import scratch_in, write_bytes
 from airspark.store.readings import Readings
 

@@ -2,28 +2,244 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
+from airspark.air.daily import COMPLETE, SiteSeries
 from airspark.air.standards import get_standard
 from airspark.cluster.dispatch import Cluster
-from airspark.config import Settings
+from airspark.config import Settings, StudySettings
 from airspark.errors import InputError
 from airspark.experiments import data
-from airspark.experiments.mlp_page import mlp_page
-from airspark.experiments.mlp_patterns import (
-    CLUSTERINGS,
-    WEATHER,
-    Fold,
-    daily_means,
-    make_fold,
-    require_columns,
-)
-from airspark.experiments.mlp_trials import BACKPROP, Cell, Errors, controls, grid, train_batch
+from airspark.models.committee import paper_weights
+from airspark.models.fuzzy import fit_clusters, squared_distances
+from airspark.models.nets import Lockstep, initial_nets, join_nets, shuffled_order
+from airspark.report import words
+from airspark.report.page import Section, folded, page, table, warning
+from airspark.report.plots import bars, lines
+
+WEATHER = ("wind_speed", "wind_direction", "temperature", "humidity")
+CLUSTERINGS = {"k-means": 8, "fuzzy c-means": 7}
+
+BACKPROP = "backprop"
+PAPERS = "metaplasticity, the paper's A and B"
+SEARCHED = "metaplasticity, A and B searched"
+SAME_STEP = "backprop at the paper's mean step"
+RESCALED = "metaplasticity rescaled to mean 1"
+PERSISTENCE = "persistence"
+LINEAR = "linear regression"
+
+PAPERS_A, PAPERS_B = 10.0, 0.55
+HIDDEN, INITIAL_WEIGHTS = 3, 0.8
+
+_SETTINGS = {"method": "method", "rate": "rate", "a": "A", "b": "B", "mean_step": "mean step"}
+_FORMATS = {"rate": "g", "A": "g", "B": "g", "MSE, scaled": ".4f", "MAE, scaled": ".4f"}
+
 
 FEWEST_PATTERNS = 100
 _BLOCK_DAYS, _RESAMPLES = 14, 2000
+
+
+class Fold(NamedTuple):
+    """All the patterns, scaled and clustered by what the training rows alone show."""
+
+    x: np.ndarray  # [patterns, 6]
+    y: np.ndarray
+    today: np.ndarray  # the pattern's own level, on the scale of y
+    tested: np.ndarray  # bool[patterns]
+    spread: float  # one scaled unit of y, in the pollutant's unit
+
+
+def daily_means(pollutant: str, series: SiteSeries) -> pd.DataFrame:
+    """Equation 1 by day, for the variables that the site has, with gaps interpolated linearly.
+
+    The `wind_direction` column holds the index. `complete` marks days that needed little interpolation.
+    """
+    hours = {name: _hours(series, name) for name in (pollutant, *WEATHER, "dew_point")}
+    derived = _relative_humidity(hours["temperature"], hours.pop("dew_point"))
+    hours["humidity"] = np.where(np.isnan(hours["humidity"]), derived, hours["humidity"])
+    hours["wind_direction"] = 1 + np.sin(np.radians(hours["wind_direction"]) + np.pi / 4)
+    days = series.first_day + np.arange(series.days)
+    hourly = pd.DataFrame(hours, index=np.repeat(days, 24)).dropna(axis="columns", how="all")
+    if hourly.empty:
+        return pd.DataFrame({"complete": np.zeros(0, bool)})
+    complete = (hourly.notna().groupby(level=0).mean() >= COMPLETE).all(axis="columns")
+    means = hourly.interpolate(limit_area="inside").groupby(level=0).mean().dropna()
+    return means.assign(complete=complete & (len(means.columns) == len(hours)))
+
+
+def require_columns(site: str, days: pd.DataFrame, pollutant: str) -> None:
+    if missing := [f"`{name}`" for name in (pollutant, *WEATHER) if name not in days]:
+        hint = " (`dew_point` can stand in for humidity)" * ("humidity" not in days)
+        raise InputError(f"the MLP study needs {', '.join(missing)}, which site {site} does not have{hint}")
+
+
+def make_fold(inputs: np.ndarray, target: np.ndarray, tested: np.ndarray, clustering: str, seed: int) -> Fold:
+    x, _ = _to_unit(inputs, ~tested)
+    y, spread = _to_unit(target, ~tested)
+    centres = _centres(x[~tested], clustering, seed)
+    # The label is one number, so the clusters need an order: by their pollutant level.
+    label = squared_distances(x, centres[np.argsort(centres[:, 0])]).argmin(axis=1) / (len(centres) - 1)
+    return Fold(np.column_stack([x, label]), y, y + (inputs[:, 0] - target) / spread, tested, float(spread))
+
+
+def _hours(series: SiteSeries, variable: str) -> np.ndarray:
+    """A publisher's daily value stands for all the hours of a day that has none."""
+    hourly = series.hourly.get(variable, np.full((series.days, 24), np.nan))
+    published = series.published.get(variable, np.full(series.days, np.nan))
+    return np.where(np.isnan(hourly).all(axis=1, keepdims=True), published[:, None], hourly).ravel()
+
+
+def _relative_humidity(temperature: np.ndarray, dew_point: np.ndarray) -> np.ndarray:
+    """The Magnus approximation."""
+    actual, saturated = (np.exp(17.625 * t / (243.04 + t)) for t in (dew_point, temperature))
+    return np.minimum(100 * actual / saturated, 100)
+
+
+def _to_unit(values: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    spread = np.ptp(values[training], axis=0)
+    spread = np.where(spread > 0, spread, 1)
+    return (values - values[training].min(axis=0)) / spread, spread
+
+
+def _centres(x: np.ndarray, clustering: str, seed: int) -> np.ndarray:
+    if clustering != "k-means":
+        return fit_clusters(x, CLUSTERINGS[clustering], seed).centres
+    from sklearn.cluster import KMeans  # slow to import, and not needed on executors
+
+    return KMeans(CLUSTERINGS[clustering], n_init=3, random_state=seed).fit(x).cluster_centers_
+
+
+class Cell(NamedTuple):
+    method: str
+    rate: float | None = None
+    a: float | None = None
+    b: float | None = None
+
+
+class Errors(NamedTuple):
+    """One cell's scaled errors on a fold's test patterns, averaged over its nets."""
+
+    squared: np.ndarray  # [patterns]
+    absolute: np.ndarray  # [patterns]
+    mean_step: float = np.nan
+    curve: np.ndarray | None = None  # [epochs]: the MSE after each
+
+
+def grid(study: StudySettings) -> list[list[Cell]]:
+    """Cells in batches of one B. A batch's steps differ by constant factors, so it trains in lockstep."""
+    cells = [
+        *(Cell(BACKPROP, rate) for rate in study.rates),
+        Cell(PAPERS, 1.0, PAPERS_A, PAPERS_B),
+        *(Cell(SEARCHED, 1.0, a, b) for b in study.b for a in study.a),
+        Cell(SAME_STEP),
+        *(Cell(RESCALED, rate, None, PAPERS_B) for rate in study.rates),
+    ]
+    batches: dict[float | None, list[Cell]] = {}
+    for cell in dict.fromkeys(cells):
+        batches.setdefault(cell.b, []).append(cell)
+    return list(batches.values())
+
+
+def step_sizes(cell: Cell, x: np.ndarray) -> np.ndarray:
+    """Each training pattern's step: the learning rate times w*(x)."""
+    if cell.rate is None:
+        return np.full(len(x), paper_weights(x, PAPERS_A, PAPERS_B).mean())
+    if cell.b is None:
+        return np.full(len(x), cell.rate)
+    weights = paper_weights(x, cell.a or 1, cell.b)
+    return cell.rate * (weights if cell.a else weights / weights.mean())
+
+
+def train_batch(study: StudySettings, seed: int, fold: Fold, cells: Sequence[Cell]) -> list[Errors]:
+    """Every cell and fold starts from the same nets, and every cell sees the patterns in the same order."""
+    x, y, tested = fold.x[~fold.tested], fold.y[~fold.tested], fold.x[fold.tested]
+    steps = np.array([step_sizes(cell, x) for cell in cells])
+    means = steps.mean(axis=1)
+    rates, weight = np.repeat(means, study.nets), steps[0] / means[0]
+    initial = initial_nets(x.shape[1], HIDDEN, study.nets, INITIAL_WEIGHTS, seed)
+    nets = Lockstep(join_nets([initial] * len(cells)), "logistic", rates)
+    curves = np.empty((len(cells), study.epochs))
+    truth = fold.y[fold.tested, None].astype(np.float32)
+    # The last few patterns leave their mark on a net, so each fold has an order of its own.
+    orders = shuffled_order(len(x), study.epochs * len(x), (seed, int(fold.tested.argmax())))
+    for epoch, order in enumerate(orders.reshape(-1, len(x))):
+        nets.train(x, y, weight, order)
+        errors = (nets.predict(tested) - truth).reshape(len(tested), len(cells), study.nets)
+        curves[:, epoch] = np.square(errors).mean(axis=0).mean(axis=1)
+    squared, absolute = np.square(errors).mean(axis=2).T, np.abs(errors).mean(axis=2).T
+    return list(map(Errors, squared, absolute, means, curves))
+
+
+def controls(fold: Fold) -> dict[Cell, Errors]:
+    """Forecasts that need no net."""
+    design = np.column_stack([fold.x, np.ones(len(fold.x))])
+    line = np.linalg.lstsq(design[~fold.tested], fold.y[~fold.tested], rcond=None)[0]
+    misses = {PERSISTENCE: fold.today - fold.y, LINEAR: design @ line - fold.y}
+    return {
+        Cell(name): Errors(miss[fold.tested] ** 2, abs(miss[fold.tested])) for name, miss in misses.items()
+    }
+
+
+def mlp_page(results: pd.DataFrame, study: StudySettings, span: str, interpolated: float) -> str:
+    first = results.iloc[0]
+    protocol = [
+        f"{first['patterns']} patterns, each a day's mean {first['pollutant']}, wind speed, wind direction "
+        "index, temperature, humidity and cluster, with the next day's mean as the target. "
+        f"{study.folds} shuffled folds train the same {study.nets} initial 6-3-1 nets for "
+        f"{study.epochs} epochs. Errors are means over the nets, on held-out patterns. "
+        f"{interpolated:.1%} of the days rest on interpolation for over a quarter of their hours.",
+        "Each method is shown at its best grid point. A change is against the best backprop on the same "
+        "days, with a 95% interval from resampling fortnights: below zero is better.",
+        warning(
+            "Gaps are interpolated, folds are shuffled and grid points are chosen on the "
+            "folds that score them, all of which flatter a forecast. The weighting function and the wind "
+            "direction index are reconstructions."
+        ),
+    ]
+    sections = [_clustering(str(name), rows) for name, rows in results.groupby("clustering", sort=False)]
+    subtitle = f"{first['site']}, {first['pollutant']}, {span}"
+    return page("Metaplasticity MLP study", subtitle, [Section("Protocol", protocol), *sections])
+
+
+def _clustering(name: str, rows: pd.DataFrame) -> Section:
+    best, unit = rows[rows["best"]], rows["unit"].iloc[0]
+    change = f"change in MAE ({unit})"
+    plotted = best[best["method"] != BACKPROP].rename(columns={"mae_change": change})
+    blocks = [
+        _table(best, "", "All days"),
+        _table(best, "top_", "The highest tenth of days"),
+        bars(plotted, "method", change, ("mae_change_low", "mae_change_high"), "Against the best backprop"),
+        _curves(best, (BACKPROP, SEARCHED, RESCALED), "Learning curves"),
+        _curves(best, (PAPERS, SAME_STEP), "Learning curves at the paper's step size"),
+        folded("Every grid point", _table(rows, "", "All days")),
+    ]
+    return Section(f"With {name} labels", blocks)
+
+
+def _table(rows: pd.DataFrame, prefix: str, caption: str) -> Markup:
+    unit = rows["unit"].iloc[0]
+    shown = rows[list(_SETTINGS)].rename(columns=_SETTINGS)
+    for name, its_unit in ("MSE", f"({unit})²"), ("MAE", unit):
+        column = prefix + name.lower()
+        changes = rows[[f"{column}_change{end}" for end in ("", "_low", "_high")]].to_numpy()
+        shown[f"{name}, scaled"], shown[f"{name}, {its_unit}"] = rows[f"{column}_scaled"], rows[column]
+        shown[f"{name} change"] = ["{} ({} to {})".format(*map(words.number, row)) for row in changes]
+    return table(shown, caption, _FORMATS)
+
+
+def _curves(best: pd.DataFrame, methods: tuple[str, ...], title: str) -> str:
+    curves = [
+        pd.DataFrame(
+            {"epoch": np.arange(len(row.curve)) + 1, "held-out MSE": row.curve, "method": row.method}
+        )
+        for row in best[best["method"].isin(methods)].itertuples()
+    ]
+    return lines(pd.concat(curves), "epoch", "held-out MSE", "method", title)
+
 
 Outcomes = dict[Cell, list[Errors]]  # a cell's errors in each fold
 

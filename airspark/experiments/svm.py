@@ -1,26 +1,328 @@
 """`airspark experiment svm`: the thesis's ensembles on its own protocol, and on the true next-day task."""
 
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
-from airspark.air.standards import get_standard
+from airspark.air.calendar import DAY
+from airspark.air.daily import SiteSeries, daily_values
+from airspark.air.standards import Standard, get_standard
 from airspark.cluster.dispatch import Cluster
-from airspark.config import Settings
+from airspark.config import Settings, StudySettings
+from airspark.errors import InputError
 from airspark.experiments import data
-from airspark.experiments.svm_page import svm_page
-from airspark.experiments.svm_rows import read_study_rows
-from airspark.experiments.svm_trials import (
-    CONFUSION,
-    NEXT_DAY,
-    confusion,
-    next_day_task,
-    run_trial,
-    same_day_task,
-)
+from airspark.models.partitions import PartitionModel, partition_rows, window_numbers
+from airspark.models.settings import Electorate, Kernel, Learner, Partition, SvmParams
+from airspark.models.svm import class_weights, grow_partition
+from airspark.models.voting import Queries, is_majority, predict_votes
+from airspark.readers.cells import decimal_of
+from airspark.readers.extract import UnrecognisedError, recognise
+from airspark.readers.rows import read_rows
+from airspark.readers.sources import Source, fetch, find_sources
+from airspark.readers.tables import Table, tables
+from airspark.readers.timeformat import Conventions, infer_time_format
+from airspark.report.page import Section, folded, page, table, warning
+from airspark.report.plots import bars, lines
+
+# The thesis's table 3.2. The readers do not keep these six, so they come from the files directly.
+_FILE_COLUMNS = {
+    "POC": "POC",
+    "observation count": "Daily Obs Count|Observation Count",
+    "percent complete": "Percent Complete|Observation Percent",
+    "CSA code": "CSA Code",
+    "CBSA code": "CBSA Code",
+    "county code": "County Code|County FIPS Code",
+}
+ATTRIBUTES = ("day", "site id", "concentration", "AQI", "latitude", "longitude", *_FILE_COLUMNS)
+HISTORY = ("today", "yesterday", "day before", "week", "month", "season sine", "season cosine")
+
+SAME_DAY, NEXT_DAY = "same day (leaks its label)", "next day"
+CONFUSION = ["tp", "fp", "fn", "tn"]
+
+_LEARNER = ["kernel", "learner", "rounds"]
+_SCHEME = ["partition", "electorate"]
+_NAMES = {"f_measure": "F-measure", "g_mean": "g-mean", "build_seconds": "build (s)", "svms": "SVMs"}
+_FORMATS = dict.fromkeys(["precision", "recall", "F-measure", "g-mean", "build (s)"], ".3f")
+
 
 _KEYS = ["task", "kernel", "learner", "rounds", "partition", "electorate"]
+
+
+def read_study_rows(
+    cluster: Cluster, patterns: Sequence[str], settings: Settings, out: str
+) -> tuple[str, pd.DataFrame]:
+    """The pollutant, and the newest valid days of the best-covered sites, sorted by day and site."""
+    study = settings.study
+    with data.opened(cluster, patterns, settings, out) as readings:
+        pollutant = data.choose_pollutant(readings, settings, papers="so2")
+        table = partial(site_days, pollutant, get_standard(settings.standard))
+        sites = data.best_sites(cluster, readings, readings.sites["site"], table, study.sites, study.samples)
+    rows = pd.concat([days.assign(site=site) for site, days in sites.items()])
+    rows = rows.sort_values(["day", "site"]).tail(study.samples)
+    if rows.empty:
+        raise InputError(f"the files have no valid day of `{pollutant}`")
+    rows = rows.merge(readings.sites[["site", "latitude", "longitude"]], how="left", on="site")
+    numbers = pd.to_numeric(rows["site"], errors="coerce")
+    rows["site id"] = numbers if np.isfinite(numbers).all() else pd.factorize(rows["site"], sort=True)[0]
+    sources = [source for source in find_sources(patterns) if not settings.is_side_table(source.path)]
+    read = partial(_file_attributes, pollutant, settings, rows[["site", "day"]])
+    for found in reversed(cluster.map(read, sources, [s.size for s in sources], "Reading attributes")):
+        if len(found):  # the later file wins
+            rows = rows.fillna(rows[["site", "day"]].merge(found, how="left", on=["site", "day"]))
+    return pollutant, rows
+
+
+def site_days(pollutant: str, standard: Standard, series: SiteSeries) -> pd.DataFrame:
+    """A row per valid day. Only `tomorrow` looks ahead."""
+    values = pd.Series(daily_values(series, pollutant, standard))
+    level, day = np.sqrt(values.clip(lower=0)), series.first_day + values.index.to_numpy()
+    week, season = level.rolling(7, min_periods=1).mean(), 2 * np.pi * day / 365.25
+    lags = (level.shift(lag).fillna(week) for lag in range(3))
+    history = *lags, week, level.rolling(30, min_periods=1).mean(), np.sin(season), np.cos(season)
+    frame = pd.DataFrame(dict(zip(HISTORY, history, strict=True)) | dict.fromkeys(_FILE_COLUMNS, np.nan))
+    frame = frame.assign(day=day, concentration=values, AQI=standard.aqi(pollutant, values))
+    if pollutant in series.hourly:
+        hours = np.isfinite(series.hourly[pollutant]).sum(axis=1)
+        frame["observation count"], frame["percent complete"] = hours, hours / 0.24
+    return frame.assign(tomorrow=values.shift(-1), complete=True)[values.notna()]
+
+
+def _file_attributes(
+    pollutant: str, settings: Settings, wanted: pd.DataFrame, source: Source
+) -> pd.DataFrame:
+    """The file's columns for the wanted site-days, from the lowest POC's row."""
+    with fetch(source) as file:
+        found = [
+            frame.merge(wanted, on=["site", "day"])
+            for table in tables(source.name, file)
+            for frame in _daily_rows(table, pollutant, settings)
+        ]
+    return (
+        pd.concat(found).sort_values("POC", kind="stable").drop_duplicates(["site", "day"])
+        if found
+        else wanted[:0]
+    )
+
+
+def _daily_rows(table: Table, pollutant: str, settings: Settings) -> Iterator[pd.DataFrame]:
+    try:
+        header, layout = recognise(table, settings)
+    except UnrecognisedError:  # an archive's notes
+        return
+    extra = header.positions(_FILE_COLUMNS.values())
+    if not extra:
+        return
+    time_format = infer_time_format(table, header, layout, settings.date_order, Conventions())
+    for cells in table.batches(header, sorted({*layout.columns(header), *extra})):
+        rows, about = read_rows(cells, layout, time_format), np.zeros(cells.size, bool)
+        for channel in layout.channels:
+            codes, labels = cells.distinct(*channel.labels)
+            variables = [getattr(channel.meaning(*label), "variable", None) for label in labels]
+            about |= (np.array(variables) == pollutant)[codes]
+        frame = pd.DataFrame({"site": np.array(rows.sites, object)[rows.site], "day": rows.time // DAY})
+        for name, column in _FILE_COLUMNS.items():
+            codes, texts = cells.distinct(column)
+            frame[name] = np.array([decimal_of(text) for (text,) in texts])[codes]
+        yield frame[about & rows.daily & (rows.fault == 0)]
+
+
+class Task(NamedTuple):
+    name: str
+    x: pd.DataFrame
+    labels: np.ndarray
+    sites: np.ndarray
+    days: np.ndarray
+    fold: np.ndarray  # in which each row is tested; -1 for none
+
+    def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """Training and test rows. A forecast trains only on the folds before its own."""
+        return self.fold < fold if self.name == NEXT_DAY else self.fold != fold, self.fold == fold
+
+
+def same_day_task(rows: pd.DataFrame, threshold: float, folds: int, seed: int) -> Task:
+    """The thesis's protocol, on stratified folds: each class is shuffled and dealt out in turn."""
+    labels = (rows["concentration"] >= threshold).to_numpy()
+    if not 2 <= labels.sum() <= len(labels) - 2:
+        raise InputError(
+            f"the study needs two classes, but {labels.sum()} of its {len(labels)} site-days reach "
+            f"{threshold:g}; choose another --threshold"
+        )
+    shuffled = np.random.default_rng(seed).permutation(len(rows))
+    fold = np.argsort(shuffled[np.argsort(labels[shuffled], kind="stable")]) % folds
+    return _task(SAME_DAY, rows, ATTRIBUTES, labels, fold)
+
+
+def next_day_task(rows: pd.DataFrame, threshold: float, folds: int) -> Task:
+    """Tomorrow's class from what is known today. Folds are blocks of days, after one that only trains."""
+    rows = rows[rows["tomorrow"].notna()]
+    days, position = np.unique(rows["day"], return_inverse=True)
+    if len(days) <= folds:
+        raise InputError(
+            f"the study needs over {folds} days whose next day is valid too, and has {len(days)}"
+        )
+    fold = position * (folds + 1) // len(days) - 1
+    return _task(NEXT_DAY, rows, HISTORY, (rows["tomorrow"] >= threshold).to_numpy(), fold)
+
+
+def scaled(task: Task, train: np.ndarray) -> np.ndarray:
+    """By the training rows: to [0, 1] as WEKA's SMO does, or standardised as the forecaster does."""
+    known = task.x[train]
+    if task.name == SAME_DAY:
+        origin, spread = known.min(), known.max() - known.min()
+    else:
+        origin, spread = known.mean(), known.std(ddof=0)
+    x = (task.x.fillna(known.mean()) - origin) / spread.where(spread > 1e-9)
+    return x.fillna(0).to_numpy(np.float32)
+
+
+def run_trial(
+    study: StudySettings, seed: int, task: Task, fold: int, kernel: Kernel, partition: Partition
+) -> list[dict[str, Any]]:
+    """A record for each learner and electorate."""
+    train, test = task.split(fold)
+    x, labels, sites, days = scaled(task, train), task.labels[train], task.sites[train], task.days[train]
+    weights = class_weights(np.bincount(labels, minlength=2)) if task.name == NEXT_DAY else np.ones(2)
+    parts = partition_rows(sites, window_numbers(days, days.min(), days.max(), study.window_days), partition)
+    electorates: list[Electorate] = ["everyone", "local"] if partition in ("site", "both") else ["everyone"]
+    queries = {each: Queries.of(x[test], task.sites[test], set(sites.tolist()), each) for each in electorates}
+    training = x[train], labels, weights.take(labels), sites
+    warm_up = SvmParams(learner="single", c=1e-9)  # so that no build time includes compiling
+    _grown(*training, parts, warm_up, seed, [1])
+    records = []
+    for learner in get_args(Learner):
+        params = SvmParams(kernel=kernel, learner=learner)
+        stages = [1] if learner == "single" else sorted(set(study.rounds))
+        for rounds, fitted, seconds in zip(
+            stages, *_grown(*training, parts, params, seed, stages), strict=True
+        ):
+            record = {
+                "task": task.name,
+                "kernel": kernel,
+                "learner": learner,
+                "rounds": rounds,
+                "partition": partition,
+                "build_seconds": seconds,
+                "svms": sum(len(each.weight) for each in fitted),
+                "unconverged": sum(each.unconverged for each in fitted),
+            }
+            for electorate, asked in queries.items():
+                votes = predict_votes(fitted, asked, params)
+                counts = confusion(is_majority(votes.risk, votes.voters)[:, 0], task.labels[test])
+                records.append(record | {"electorate": electorate} | counts)
+    return records
+
+
+def _grown(
+    x: np.ndarray,
+    labels: np.ndarray,
+    bounds: np.ndarray,
+    sites: np.ndarray,
+    partitions: Sequence[np.ndarray],
+    params: SvmParams,
+    seed: int,
+    stages: Sequence[int],
+) -> tuple[list[list[PartitionModel]], np.ndarray]:
+    """The ensemble at each stage, and the seconds up to it. A larger one extends the smaller."""
+    ensembles: list[list[PartitionModel]] = [[] for _ in stages]
+    seconds = np.zeros(len(stages))
+    for number, rows in enumerate(partitions):
+        start = time.thread_time()
+        own = x[rows], labels[rows], bounds[rows]
+        for stage, model in enumerate(
+            grow_partition(*own, params, (seed, number), int(sites[rows[0]]), stages)
+        ):
+            ensembles[stage].append(model)
+            seconds[stage] += time.thread_time() - start
+    return ensembles, seconds
+
+
+def confusion(said: np.ndarray, happened: np.ndarray) -> dict[str, int]:
+    cells = said & happened, said & ~happened, ~said & happened, ~said & ~happened
+    return {name: int(cell.sum()) for name, cell in zip(CONFUSION, cells, strict=True)}
+
+
+def _task(
+    name: str, rows: pd.DataFrame, columns: Sequence[str], labels: np.ndarray, fold: np.ndarray
+) -> Task:
+    x = rows[list(columns)].dropna(axis="columns", how="all").astype(float)
+    return Task(name, x, labels, pd.factorize(rows["site"], sort=True)[0], rows["day"].to_numpy(), fold)
+
+
+def svm_page(results: pd.DataFrame, thesis: Task, study: StudySettings, subtitle: str) -> str:
+    results = results.rename(columns=_NAMES)
+    svms, persistence = (results[wanted == (results["learner"] != "persistence")] for wanted in (True, False))
+    absent = ", ".join(name for name in ATTRIBUTES if name not in thesis.x) or "none"
+    tasks = [
+        warning(
+            "The thesis's protocol leaks its label: the class follows from the same day's concentration and "
+            "AQI, which are among the inputs. Its scores measure no forecast."
+        ),
+        f"Same day: {study.folds} stratified folds, and the thesis's attributes scaled to [0, 1]: "
+        f"{', '.join(thesis.x)}. Not in these files: {absent}.",
+        "Next day: tomorrow's class from the site's last three days, its 7 and 30 day means and the "
+        f"season, with balanced class weights. Each of {study.folds} blocks of time is forecast from those "
+        "before it. Persistence says that tomorrow's class is today's.",
+        f"Windows are {study.window_days} days. The local electorate is the site's own partitions.",
+    ]
+    # The largest ensemble holds the members of the smaller ones.
+    if short := svms.groupby(["task", "kernel", "learner", "partition"])["unconverged"].max().sum():
+        tasks.append(warning(f"{short:,} SVMs stopped at the solver's step limit; results.csv says which."))
+    first = svms[(svms[_SCHEME] == svms[_SCHEME].iloc[0]).all(axis="columns")]
+    by_scheme = svms[(svms["kernel"] == study.kernels[-1]) & (svms["learner"] == "bagged")]
+    by_scheme = by_scheme[by_scheme["rounds"] == min(study.rounds)]
+    sections = [
+        Section("The two tasks", tasks),
+        Section(f"Learners (partition: {study.partitions[0]})", _learners(first, persistence)),
+        Section(
+            f"Partitions ({min(study.rounds)} bagged SVMs, {study.kernels[-1]} kernel)",
+            _partitions(by_scheme, persistence),
+        ),
+        Section(
+            "Every result",
+            [_details(task, results[results["task"] == task]) for task in (SAME_DAY, NEXT_DAY)],
+        ),
+    ]
+    return page("SVM ensemble study", subtitle, sections)
+
+
+def _learners(rows: pd.DataFrame, persistence: pd.DataFrame) -> list[str]:
+    ensembles = rows[rows["learner"] != "single"].astype({"rounds": int})
+    ensembles = ensembles.assign(line=ensembles["kernel"] + ", " + ensembles["learner"])
+    return [
+        _side_by_side(rows, persistence, _LEARNER),
+        lines(ensembles[ensembles["task"] == SAME_DAY], "rounds", "accuracy", "line", SAME_DAY.capitalize()),
+        lines(ensembles[ensembles["task"] == NEXT_DAY], "rounds", "g-mean", "line", NEXT_DAY.capitalize()),
+    ]
+
+
+def _partitions(rows: pd.DataFrame, persistence: pd.DataFrame) -> list[str]:
+    named = rows[rows["task"] == NEXT_DAY].assign(name=rows["partition"] + ", " + rows["electorate"])
+    plotted = pd.concat([named, persistence.assign(name="persistence")])
+    return [_side_by_side(rows, persistence, _SCHEME), bars(plotted, "name", "g-mean", title="Next day")]
+
+
+def _side_by_side(rows: pd.DataFrame, persistence: pd.DataFrame, keys: list[str]) -> str:
+    shown = ["accuracy", "F-measure", "g-mean", "build (s)"]
+    leaking, honest = (rows.loc[rows["task"] == task, keys + shown] for task in (SAME_DAY, NEXT_DAY))
+    baseline = persistence[shown[:-1]].assign(**{keys[0]: "persistence"})
+    both = pd.concat([honest, baseline]).merge(leaking, "left", keys, suffixes=(", next day", ", leaking"))
+    columns = {f"{name}, {task}": name for task in ("leaking", "next day") for name in shown}
+    formats = {column: _FORMATS.get(name, ".2%") for column, name in columns.items()}
+    return table(
+        both[keys + list(columns)], "The thesis's protocol (leaking) beside the next-day task", formats
+    )
+
+
+def _details(task: str, rows: pd.DataFrame) -> str:
+    columns = [*_LEARNER, *_SCHEME, *CONFUSION, "accuracy", *_FORMATS, "SVMs"]
+    return folded(
+        task.capitalize(), table(rows[columns], formats=_FORMATS | {"accuracy": ".2%"}, limit=len(rows))
+    )
 
 
 def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: str) -> None:

@@ -12,11 +12,10 @@ from pyspark.sql import functions as F
 
 from airspark.cluster.dispatch import Cluster
 from airspark.errors import InputError
-from airspark.ml.columns import features_of, matrix, with_predictions
-from airspark.ml.stages import Declared, FittedStage, Stage
+from airspark.ml.stages import Declared, FittedStage, Stage, features_of, matrix, with_predictions
 from airspark.models.committee import Scaler, fit_nets, step_sizes
 from airspark.models.folds import FOLDS
-from airspark.models.mlp.nets import Nets, join_nets, predict_nets
+from airspark.models.nets import Nets, join_nets, predict_nets
 from airspark.models.settings import GENERAL_PURPOSE, MlpSettings
 from airspark.store.files import flatten, restore
 

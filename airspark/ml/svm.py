@@ -17,14 +17,20 @@ from pyspark.sql import functions as F
 from airspark.cluster.dispatch import Cluster
 from airspark.console import notice
 from airspark.errors import InputError
-from airspark.ml.columns import features_of, matrix, plain_errors, with_predictions
-from airspark.ml.stages import Declared, FittedStage, Stage
-from airspark.models.settings import SvmSettings
-from airspark.models.svm.ensemble import class_weights, fit_partition
-from airspark.models.svm.params import Electorate, Kernel, Learner
-from airspark.models.svm.partitions import pack_models, partition_rows, unpack_models
-from airspark.models.svm.voting import Queries, predict_votes
-from airspark.pipeline.forecasting.svm_table import SVMS, arrow_schema, svm_row, to_models
+from airspark.ml.stages import (
+    Declared,
+    FittedStage,
+    Stage,
+    features_of,
+    matrix,
+    plain_errors,
+    with_predictions,
+)
+from airspark.models.partitions import pack_models, partition_rows, unpack_models
+from airspark.models.settings import Electorate, Kernel, Learner, SvmSettings
+from airspark.models.svm import class_weights, fit_partition
+from airspark.models.voting import Queries, predict_votes
+from airspark.spark.svm_table import SVMS, arrow_schema, svm_row, to_models
 
 
 class _SvmParams(Stage, HasRawPredictionCol, HasProbabilityCol):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr, ndtri
 
 from airspark.models.distribution import LOGITS, Distribution, logistic
 
@@ -15,6 +16,8 @@ EVENT_DATES_TO_STACK = 30
 USUAL_CUT = 0.35
 _CUT_RANGE = (0.15, 0.5)
 _ALERTS_PER_EVENT = 1.1
+
+_FACTOR = np.linspace(-6, 6, 61)
 
 
 class ResidualModel(NamedTuple):
@@ -111,3 +114,33 @@ def _newton(
         if np.abs(step).max() < 1e-3:
             break
     return weights
+
+
+def correlation_ratio(
+    scores: np.ndarray, site: np.ndarray, day: np.ndarray, site_correlation: np.ndarray
+) -> float:
+    """How strongly two sites' errors correlate, as a share of their readings' `site_correlation`.
+
+    `scores` are standardised errors, one for each `site` and `day`.
+    """
+    present, table = np.zeros((2, len(site_correlation), np.ptp(day) + 1))
+    present[site, day - day.min()], table[site, day - day.min()] = 1, scores
+    products, pairs = table @ table.T, present @ present.T
+    return float((products * site_correlation).sum() / ((pairs * site_correlation**2).sum() + 1e-9))
+
+
+def chance_of_any(probability: np.ndarray, correlation: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """For each group, numbered from 0, the chance that any of its rows has an event.
+
+    A one-factor Gaussian copula: rows are independent, given a factor that explains the share
+    `correlation` of each row's variance.
+    """
+    bound, loading, rest = -ndtri(probability), np.sqrt(correlation), np.sqrt(1 - correlation)
+    weights = np.exp(-(_FACTOR**2) / 2)
+    none = sum(
+        weight * np.exp(np.bincount(group, log_ndtr((bound - loading * factor) / rest)))
+        for factor, weight in zip(_FACTOR, weights / weights.sum(), strict=True)
+    )
+    highest = np.zeros(group.max(initial=-1) + 1)
+    np.maximum.at(highest, group, probability)
+    return np.maximum(1 - none, highest)

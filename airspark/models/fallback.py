@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from airspark.air.features.state import root
-from airspark.air.features.windows import Trailing, fill, last_seen, shift
+from airspark.air.windows import Trailing, fill, last_seen, shift
+from airspark.features.history import root
 from airspark.models.distribution import LOGITS, Distribution
 
 _USUAL_SWING = 0.2  # of the square root, from day to day; counted as three days of the site's own

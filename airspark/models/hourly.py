@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airspark.air.features.windows import fill, mean
+from airspark.air.windows import fill, mean
 from airspark.models.committee import fit_nets, recency, step_sizes
 from airspark.models.folds import Folds
-from airspark.models.mlp.nets import Nets, predict_nets
+from airspark.models.nets import Nets, predict_nets
 from airspark.models.settings import MlpSettings
 
 _CENTRES = (1, 4, 12, 30, 72, 192)

@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 from airspark.errors import InputError
 from airspark.readers import reasons, sources
 from airspark.readers.cells import Batch, readings_of
-from airspark.readers.header import Header
+from airspark.readers.layout import Header
 
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 60  # at most this many rows stand above the header

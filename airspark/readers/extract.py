@@ -7,26 +7,24 @@ import numpy as np
 import pyarrow as pa
 
 from airspark.air.calendar import DAY
-from airspark.air.units import GASES, variable_of
+from airspark.air.standards import POLLUTANTS
+from airspark.air.units import GASES, daily_column, variable_of
 from airspark.errors import InputError
 from airspark.readers import reasons
-from airspark.readers.cells import Batch
-from airspark.readers.conventions import Conventions
-from airspark.readers.counts import RowCounts
-from airspark.readers.header import Header
-from airspark.readers.layout import Correction, Layout
-from airspark.readers.numbers import NumberReader, Numbers, only
-from airspark.readers.periods import by_period
+from airspark.readers.cells import Batch, NumberReader, Numbers, only
+from airspark.readers.formats import epa, mapped, plain, publishers
+from airspark.readers.formats.mapped import suggestion
+from airspark.readers.layout import Correction, Header, Layout
 from airspark.readers.places import Frame, check_zone_is_known, places, positions
-from airspark.readers.recognise import UnrecognisedError, recognise
-from airspark.readers.rows import Rows, read_rows
+from airspark.readers.reasons import RowCounts
+from airspark.readers.rows import UNDECODED, Rows, read_rows
 from airspark.readers.settings import ReadSettings
 from airspark.readers.tables import Table
-from airspark.readers.timeformat import infer_time_format
-from airspark.readers.unpivot import long_layout, unpivot
-from airspark.readers.validation import RowValidator
-from airspark.readers.values import Values, check_channel
+from airspark.readers.timeformat import TELLING_DAYS, Conventions, infer_time_format
+from airspark.readers.validation import RowValidator, Values, check_channel, long_layout, unpivot
 from airspark.readers.zones import NO_OFFSET
+
+PUBLISHED = (*epa.LAYOUTS, *epa.EMBASSY_LAYOUTS, *publishers.OPENAQ_LAYOUTS)
 
 
 @dataclass
@@ -177,3 +175,93 @@ def _frame(
         placed = zip(*(sites[name].to_pylist() for name in ("site", "latitude", "longitude")), strict=True)
         summary.positions |= {(site, (y, x)) for site, y, x in placed if y is not None}
     return Frame(pa.table(keys | columns), sites)
+
+
+class UnrecognisedError(InputError):
+    """No format or mapping fits a table."""
+
+
+def recognise(table: Table, settings: ReadSettings) -> tuple[Header, Layout]:
+    """The user's mappings come first, so that one can overrule a built-in format."""
+    for mapping in settings.formats:
+        for header in table.headers(mapping.encoding or settings.encoding):
+            if mapping.header_rows == 2:
+                header = header.joined()
+                if not header.starts_with_data(mapping.time[0]):
+                    continue  # the data starts further down
+            if mapped.applies(mapping, header.file) and (layout := mapped.layout(header, mapping, settings)):
+                return header, layout
+    headers = []
+    for header in map(epa.with_airnow_names, table.headers(settings.encoding)):
+        headers.append(header)
+        try:
+            for layout in _candidates(header, settings):
+                if layout and layout.fits(header):
+                    return header, layout
+        except InputError as error:
+            raise InputError(_garbled(header) or f"line {header.last_line or 1}, {error}") from None
+    raise UnrecognisedError(_describe(headers, settings))
+
+
+def _candidates(header: Header, settings: ReadSettings) -> Iterator[Layout | None]:
+    yield from PUBLISHED
+    yield from publishers.layouts(settings.eea_clocks)
+    yield publishers.purpleair_layout(header, settings.purpleair_correction)
+    yield publishers.ukair_layout(header)
+    yield plain.layout(header, settings)
+
+
+def _garbled(header: Header) -> str | None:
+    text = "".join(header.names)
+    return f"it has {reasons.GARBLED}" if UNDECODED in text or "\0" in text else None
+
+
+def _describe(headers: list[Header], settings: ReadSettings) -> str:
+    if not headers:
+        return "it is empty, or has no columns separated by commas, semicolons, tabs or bars"
+    header = max(headers, key=lambda header: sum(map(bool, header.names)))
+    if problem := _garbled(header):
+        return problem
+    lines = [f"its format is not recognised. Its columns are: {', '.join(filter(None, header.names))[:2000]}"]
+    for mapping in settings.formats:
+        missing = [column for column in mapped.named_columns(mapping) if not header.has(column)]
+        if mapped.applies(mapping, header.file):
+            lines.append(f"The mapping for {mapping.files} needs: {', '.join(missing)}")
+    return "\n".join(
+        [
+            *lines,
+            "The plain layout needs `site`, `time` or `date`, and a variable such as `pm25`.",
+            "Or describe the file in a config (--config), starting from:\n",
+            suggestion(header),
+        ]
+    )
+
+
+def by_period(values: Values, rows: Rows, feed: Conventions) -> Iterator[Values]:
+    """`values`, with the daily ones apart. A pollutant that a site gives only at midnight is daily there."""
+    daily = rows.daily
+    if variable_of(values.column) in POLLUTANTS and not daily.all():
+        daily = daily | _only_at_midnight(values, rows, feed)
+    own = np.True_ if values.rows is None else values.rows
+    column = daily_column(values.column, values.channel.hours)
+    if not daily.all():
+        yield replace(values, rows=own & ~daily) if daily.any() else values
+    if daily.any():
+        yield replace(values, column=column, rows=values.rows if daily.all() else own & daily, daily=True)
+
+
+def _only_at_midnight(values: Values, rows: Rows, feed: Conventions) -> np.ndarray:
+    given = np.isfinite(values.values) & (rows.fault == 0) & (True if values.rows is None else values.rows)
+    daily = np.zeros(len(rows.sites), bool)
+    daily[rows.site[given & rows.at_midnight]] = True
+    # The row after a midnight settles it for nearly every hourly site, which saves a look at all the others.
+    later = given & ~rows.at_midnight
+    daily[rows.site[1:][later[1:] & rows.at_midnight[:-1]]] = False
+    if daily.any():
+        daily[rows.site[later]] = False
+    for code in np.flatnonzero(daily):
+        days = np.unique(rows.time[given & (rows.site == code)] // DAY)
+        site = values.channel.place.site if values.channel.place else rows.sites[code]
+        name = f"period of {values.column} at {site}"
+        daily[code] = feed.decide(name, "day" if len(days) >= TELLING_DAYS else None) == "day"
+    return daily[rows.site] & rows.at_midnight if daily.any() else np.zeros_like(given)

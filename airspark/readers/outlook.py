@@ -8,17 +8,15 @@ import pandas as pd
 
 from airspark.air.calendar import DAY
 from airspark.air.outlook import FROM_TIME, UP_TO_TIME
-from airspark.air.quality import impossible
-from airspark.air.units import OUTLOOK_ONLY, conversion, known_units
+from airspark.air.units import OUTLOOK_ONLY, conversion, impossible, known_units
 from airspark.errors import InputError
 from airspark.readers import reasons
 from airspark.readers.cells import decimal_of, distinct
 from airspark.readers.formats import mapped, plain
 from airspark.readers.formats.names import split_name
-from airspark.readers.header import Column, Header, key
-from airspark.readers.layout import Channel
-from airspark.readers.lookup import AnyTable, in_pieces
+from airspark.readers.layout import Channel, Column, Header, key
 from airspark.readers.settings import Mapping, ReadSettings
+from airspark.readers.sites import AnyTable, in_pieces
 from airspark.readers.tables import Table, reading
 from airspark.readers.times import EARLIEST
 from airspark.readers.zones import clock_offsets, zone

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from airspark.errors import InputError
 from airspark.readers.cells import Batch, decimal_of, distinct, is_empty
-from airspark.readers.header import Column
-from airspark.readers.layout import Layout, Place
+from airspark.readers.layout import Column, Layout, Place
 from airspark.readers.rows import Rows
 from airspark.readers.settings import ReadSettings
 from airspark.readers.zones import NO_OFFSET

@@ -10,8 +10,7 @@ from airspark.air.calendar import DAY
 from airspark.air.resolve import WHOLE_SITE
 from airspark.readers import reasons, times
 from airspark.readers.cells import Batch, decimal_of, whole
-from airspark.readers.header import key
-from airspark.readers.layout import Layout, Place
+from airspark.readers.layout import Layout, Place, key
 from airspark.readers.reasons import CODE
 from airspark.readers.timeformat import TimeFormat
 from airspark.readers.zones import NO_OFFSET, zone

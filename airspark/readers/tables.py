@@ -22,7 +22,7 @@ from airspark.errors import InputError
 from airspark.readers import sources
 from airspark.readers.cells import Batch
 from airspark.readers.delimited import DelimitedTable
-from airspark.readers.header import Header
+from airspark.readers.layout import Header
 
 BATCH_ROWS = 250_000
 READ_AHEAD = 1 << 17  # what a decompressor may have taken from its file, and not yet unpacked

@@ -1,7 +1,8 @@
 """What a table's times show, before its rows are read: the order of its dates, its period and its stamps."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
@@ -10,16 +11,35 @@ import pyarrow as pa
 
 from airspark.air.calendar import DAY, HOUR, to_date
 from airspark.errors import InputError
-from airspark.readers import dates
 from airspark.readers.cells import distinct
-from airspark.readers.conventions import Conventions
-from airspark.readers.header import Header
-from airspark.readers.layout import Layout
+from airspark.readers.layout import Header, Layout
 from airspark.readers.tables import Table
-from airspark.readers.times import read_times, remove_drift, typed
+from airspark.readers.times import date_part, fitting_orders, read_times, remove_drift, stamp, typed
 
 SAMPLED_BATCHES = 1000
 TELLING_DAYS = 3  # with one time of day on this many days, the values are daily
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """Date order, stamp, period and decimal mark. Tables with the same header count as one feed."""
+
+    known: Mapping[str, str] = field(default_factory=dict)  # from other files
+    shown: dict[str, str] = field(default_factory=dict)
+    assumed: dict[str, str | None] = field(default_factory=dict)  # a file is read again if one proves wrong
+    feed: str = ""
+
+    def of(self, header: Header) -> "Conventions":
+        return replace(self, feed=f"{zlib.crc32(','.join(header.keys).encode()):08x}")
+
+    def decide(self, name: str, shown: str | None, default: str | None = None) -> str | None:
+        """What this table has `shown`; failing that, what its feed has, and then the `default`."""
+        key = f"{self.feed} {name}"
+        if shown:
+            self.shown[key] = shown
+            return shown
+        self.assumed[key] = self.shown.get(key) or self.known.get(key) or default
+        return self.assumed[key]
 
 
 @dataclass(frozen=True)
@@ -100,8 +120,8 @@ def date_order(
     fitting: dict[str, list[int]] = {}
     for column in columns:
         if seen or not typed(column):
-            seen |= {dates.date_part(text) for (text,) in distinct([column], len(column))[1]}
-            fitting = dates.fitting_orders(seen)
+            seen |= {date_part(text) for (text,) in distinct([column], len(column))[1]}
+            fitting = fitting_orders(seen)
         if len(fitting) <= 1:
             break
     feed = feed or Conventions()
@@ -116,7 +136,7 @@ def date_order(
     if (order := setting or feed.decide("date order", None)) in fitting:
         return order
     for text in sorted(seen):
-        if len({dates.stamp(text, order) for order in fitting}) > 1:
+        if len({stamp(text, order) for order in fitting}) > 1:
             choices = " or ".join(f'`date_order = "{order}"`' for order in fitting)
             raise InputError(
                 f"dates such as {text} do not show which is the day and which the month; set {choices}"

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from airspark.report import words
-from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, hours_issued
-from airspark.report.rows import chips
+from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, chips, hours_issued
 
 SERIES = 20_000
 SERIES_WITH_DAYS = 3_000

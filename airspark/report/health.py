@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from airspark.air.features.grid import ACTIVE_DAYS
+from airspark.air.grid import ACTIVE_DAYS
 from airspark.report import words
-from airspark.report.data import ReportData
+from airspark.report.data import ReportData, site_names
 from airspark.report.page import folded, table
-from airspark.report.rows import site_names
 
 _SHORT_LIST = 12
 _LONG_LIST = 500

@@ -9,10 +9,9 @@ from markupsafe import Markup
 
 from airspark.air.scores import daily_record, reliability
 from airspark.report import words
-from airspark.report.data import RECENT_DAYS, ReportData
+from airspark.report.data import RECENT_DAYS, ReportData, site_names
 from airspark.report.page import folded, table
 from airspark.report.plots import Swatch, calendar, reliability_diagram
-from airspark.report.rows import site_names
 from airspark.report.verification import AlertRecord, daily_plot, score_table
 
 ENOUGH_DAYS = 7  # Fewer verified days say less than the training folds do.

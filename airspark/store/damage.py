@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from airspark.errors import DamagedFileError
-from airspark.store.deliveries import Part
 from airspark.store.files import is_sound, read_bytes, read_table, write_bytes, write_table
 from airspark.store.layout import Store
-from airspark.store.manifest import MODELS, Issue, Manifest, Version, spare_of
+from airspark.store.manifest import MODELS, Issue, Manifest, Part, Version, spare_of
 from airspark.store.outputs import PROVENANCE, read_provenance
 from airspark.store.parts import runs
 from airspark.store.transaction import Transaction

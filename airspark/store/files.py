@@ -1,8 +1,13 @@
-"""Whole files over fsspec: a reader sees all of a file or none of it."""
+"""Whole files over fsspec: a reader sees all of a file or none of it.
+
+Parquet's checksums cover the pages' data, but not their headers or the footer, where one flipped bit can
+rename a column or hide a site. Other programs see only an entry of key-value metadata.
+"""
 
 import os
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any, NamedTuple, TypeVar
@@ -14,7 +19,6 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from airspark.errors import DamagedFileError
-from airspark.store import checksum
 from airspark.store.manifest import spare_of
 from airspark.urls import without_secrets
 
@@ -22,6 +26,10 @@ Arrays = dict[str, np.ndarray]
 Record = TypeVar("Record", bound=NamedTuple)
 
 _READ_TOGETHER = 32
+
+METADATA = {b"checksum": b"airspark-crc32:00000000"}
+_LABEL = b"airspark-crc32:"
+_DIGITS = 8
 
 
 @contextmanager
@@ -106,14 +114,12 @@ def read_each(folder: str, names: Sequence[str]) -> Iterator[bytes]:
 def write_table(url: str, table: pa.Table, durable: bool = True, **options: object) -> None:
     """Write Parquet, with checksums if `durable`; `options` are those of `pyarrow.parquet.write_table`."""
     sink = pa.BufferOutputStream()
-    metadata = {
-        key: text for key, text in (table.schema.metadata or {}).items() if key not in checksum.METADATA
-    }
-    table = table.replace_schema_metadata(metadata | (checksum.METADATA if durable else {}))
+    metadata = {key: text for key, text in (table.schema.metadata or {}).items() if key not in METADATA}
+    table = table.replace_schema_metadata(metadata | (METADATA if durable else {}))
     pq.write_table(table, sink, write_page_checksum=durable, **options)
     content = memoryview(sink.getvalue()).cast("B")
     with open_new(url, durable) as file:
-        for piece in checksum.stamped(content) if durable else [content]:
+        for piece in stamped(content) if durable else [content]:
             file.write(piece)
 
 
@@ -121,7 +127,7 @@ def read_table(url: str, columns: Sequence[str] | None = None) -> pa.Table:
     """Raises DamagedFileError unless the file is as it was written."""
     content = read_bytes(url)
     with decoding(url):
-        if checksum.matches(memoryview(content)) is False:
+        if matches(memoryview(content)) is False:
             raise ValueError("its checksum is wrong")
         return open_parquet(pa.BufferReader(content)).read(columns, use_threads=False)
 
@@ -144,7 +150,7 @@ def is_sound(url: str) -> bool:
     """Whether a Parquet file is there and as it was written. One with no checksum must at least decode."""
     try:
         content = read_bytes(url)
-        if (verdict := checksum.matches(memoryview(content))) is not None:
+        if (verdict := matches(memoryview(content))) is not None:
             return verdict
         with decoding(url):
             for _ in open_parquet(pa.BufferReader(content)).iter_batches(use_threads=False):
@@ -199,3 +205,27 @@ def flatten(**records: Any) -> Arrays:
 
 def restore(kind: type[Record], name: str, arrays: Arrays) -> Record:
     return kind._make(arrays[f"{name}/{field}"] for field in kind._fields)
+
+
+def stamped(content: memoryview) -> list[bytes | memoryview]:
+    """The pieces of a file that was written with `METADATA`, with its checksum filled in."""
+    at = _position(content)
+    assert at is not None
+    return [content[:at], _crc(content, at), content[at + _DIGITS :]]
+
+
+def matches(content: memoryview) -> bool | None:
+    """Whether the file is as it was written; None if it has no checksum."""
+    at = _position(content)
+    return None if at is None else _crc(content, at) == content[at : at + _DIGITS]
+
+
+def _position(content: memoryview) -> int | None:
+    # A Parquet file ends with its footer, the footer's length and four magic bytes.
+    start = max(0, len(content) - 8 - int.from_bytes(content[-8:-4], "little"))
+    found = bytes(content[start:]).rfind(_LABEL)
+    return None if found < 0 else start + found + len(_LABEL)
+
+
+def _crc(content: memoryview, at: int) -> bytes:
+    return b"%08x" % zlib.crc32(content[at + _DIGITS :], zlib.crc32(content[:at]))

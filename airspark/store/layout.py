@@ -1,18 +1,30 @@
-"""Where a store keeps what. docs/operations.md describes the format."""
+"""Where a store keeps what. docs/operations.md describes the format.
 
+manifest.json repeats it for other programs. So that file may be torn, or replaced by an old one, and nothing
+is lost. A commit's name holds a digest of its content, which tells whether it is whole.
+
+A log has a row per delivery, in winning order: `hash`, `path`, `status`, and the whole `entry` as JSON.
+The other tables have a `path` and its `stamp`.
+"""
+
+import hashlib
+import json
 import re
 import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import pyarrow as pa
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from airspark.errors import AirsparkError, InputError
-from airspark.store import commits
-from airspark.store.files import read_bytes, write_bytes
+from airspark.store.files import read_bytes, read_with_spare, write_bytes, write_with_spare
 from airspark.store.manifest import (
     DELIVERIES,
+    FORMAT,
     HOURS,
     ISSUED,
     MODELS,
@@ -22,9 +34,17 @@ from airspark.store.manifest import (
     SCORED,
     SPARES,
     TABLE_FIELDS,
+    Entry,
     Manifest,
 )
-from airspark.store.tables import read_field, write_field
+
+Fields = dict[str, Any]
+
+
+KEPT = 2
+
+_NAME = re.compile(r"(?P<number>\d{8})-[0-9a-f]{16}\.json")
+
 
 MANIFEST = "manifest.json"
 COMMITS, LOGS, SCRATCH, SUMMARIES = "commits", "logs", "scratch", "summaries"
@@ -59,6 +79,89 @@ _CACHED = rf"{DAILY}/{_RUN_ID}[^/]*|{re.escape(DAILY_INDEX)}[^/]*"
 _OWN_PATH = re.compile(
     rf"{_RUN_PATH.pattern}|{_FETCHED}|{_CACHED}|{COMMITS}/\d{{8}}-.*|{_TOP_FILE}|.*\.{_RUN_ID}\..*\.lease"
 )
+
+
+def upgraded(fields: Fields) -> Fields:
+    """The fields of a manifest of any earlier format, as those of the current one."""
+    for number in range(fields["format"], FORMAT):
+        fields = _STEPS[number](fields) | {"format": number + 1}
+    return fields
+
+
+def _from_format_1(fields: Fields) -> Fields:
+    # The log and `seen` are inline, and move to tables when the manifest is next written.
+    published = ["forecast.csv", "areas.csv", "scores.csv", "report.html"] if fields["published"] else []
+    return fields | {"copies": ["rejected.csv", "summary.json", *published]}
+
+
+def _from_format_2(fields: Fields) -> Fields:
+    return fields  # Format 3 only adds fields, but a release that ignored them would lose readings.
+
+
+_STEPS = {1: _from_format_1, 2: _from_format_2}
+
+
+def name_of(number: int, content: bytes) -> str:
+    return f"{number:08d}-{hashlib.sha256(content).hexdigest()[:16]}.json"
+
+
+def numbers(names: Iterable[str]) -> dict[str, int]:
+    """Those of a folder's `names` that are commits, or unfinished ones, newest first."""
+    return {name: int(found["number"]) for name in sorted(names)[::-1] if (found := _NAME.match(name))}
+
+
+def newest(copy: bytes | None, names: Iterable[str], read: Callable[[str], bytes]) -> bytes | None:
+    """The content that counts: that of the newest whole commit, unless manifest.json's `copy` is newer."""
+    for name, number in numbers(names).items():
+        if copy is not None and (name == name_of(number, copy) or _stated(copy, "commit") > number):
+            break
+        with suppress(FileNotFoundError):
+            if name == name_of(number, content := read(name)):
+                return content
+    return copy
+
+
+def require_known_format(content: bytes, root: str) -> None:
+    if (number := _stated(content, "format")) > FORMAT:
+        raise InputError(
+            f"the store {root} has format {number}, and this airspark reads format {FORMAT}: upgrade airspark"
+        )
+
+
+def parsed(content: bytes) -> Manifest | None:
+    """The manifest without its tables, or None if `content` is not one."""
+    try:
+        return Manifest.model_validate(upgraded(json.loads(content)))
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _stated(content: bytes, field: str) -> int:
+    try:
+        return int(json.loads(content)[field])
+    except (ValueError, KeyError, TypeError):
+        return 0
+
+
+def write_field(root: str, path: str, value: Sequence[Entry] | Mapping[str, str]) -> None:
+    if isinstance(value, Mapping):
+        columns = {"path": list(value), "stamp": list(value.values())}
+    else:
+        columns = {
+            "hash": [entry.delivery.hash for entry in value],
+            "path": [entry.delivery.path for entry in value],
+            "status": [entry.status for entry in value],
+            "entry": [entry.model_dump_json() for entry in value],
+        }
+    table = pa.table({name: pa.array(texts, pa.string()) for name, texts in columns.items()})
+    write_with_spare(root, path, table)
+
+
+def read_field(root: str, path: str) -> tuple[Entry, ...] | dict[str, str]:
+    table = read_with_spare(root, path)
+    if "entry" in table.column_names:
+        return tuple(map(Entry.model_validate_json, table["entry"].to_pylist()))
+    return dict(zip(table["path"].to_pylist(), table["stamp"].to_pylist(), strict=True))
 
 
 def new_run_id() -> str:
@@ -101,7 +204,7 @@ class Store:
             raise InputError(f"{self.url(MANIFEST)} is missing: run `airspark repair` to rebuild it")
         if content is None:
             return None
-        if not (manifest := commits.parsed(content)):
+        if not (manifest := parsed(content)):
             raise InputError(
                 f"{self.url(MANIFEST)} is not airspark's, or is damaged and needs `airspark repair`"
             )
@@ -126,9 +229,9 @@ class Store:
             raise InputError(f"the store {self.root} is a file, not a folder") from None
         except Exception as error:  # Each object store has its own errors for credentials and outages.
             raise AirsparkError(f"cannot read the store {self.root}: {error}") from error
-        content = commits.newest(copy, self.names(COMMITS), lambda name: read_bytes(self.url(COMMITS, name)))
+        content = newest(copy, self.names(COMMITS), lambda name: read_bytes(self.url(COMMITS, name)))
         for each in filter(None, {copy, content}):
-            commits.require_known_format(each, self.root)
+            require_known_format(each, self.root)
         self.copy_is_current = copy == content
         return copy, content
 
@@ -153,11 +256,11 @@ class Store:
         return paths
 
     def next_commit(self, after: Manifest) -> int:
-        return max([after.commit, *commits.numbers(self.names(COMMITS)).values()]) + 1
+        return max([after.commit, *numbers(self.names(COMMITS)).values()]) + 1
 
     def write_commit(self, manifest: Manifest) -> None:
         content = manifest.model_dump_json(exclude={*TABLE_FIELDS, "damaged"}).encode()
-        write_bytes(self.url(COMMITS, commits.name_of(manifest.commit, content)), content)
+        write_bytes(self.url(COMMITS, name_of(manifest.commit, content)), content)
         write_bytes(self.url(MANIFEST), content)
         self.copy_is_current = True
 

@@ -18,9 +18,9 @@ from airspark.errors import InputError
 from airspark.readers.outlook import EVERY_SITE, STAMPS
 from airspark.readers.places import NEVER, PLACES, Frame
 from airspark.readers.zones import standard_offsets, zone
-from airspark.store.deliveries import Delivery
-from airspark.store.network import SiteCatalog
+from airspark.store.manifest import Delivery
 from airspark.store.parts import PartReader, positions
+from airspark.store.readings import SiteCatalog
 
 CELL = "@"  # starts the name of a place that weather was fetched for
 

@@ -17,8 +17,7 @@ from airspark.air.calendar import DAY
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import variable_of
 from airspark.errors import DamagedFileError, InputError
-from airspark.store import commits
-from airspark.store.deliveries import Delivery, Part
+from airspark.store import layout
 from airspark.store.files import is_sound, read_bytes, read_table, write_bytes
 from airspark.store.layout import COMMITS, COPIES, MANIFEST, SCRATCH, SUMMARIES, Store, run_of
 from airspark.store.manifest import (
@@ -26,9 +25,11 @@ from airspark.store.manifest import (
     MODELS,
     PUBLISHED,
     READINGS,
+    Delivery,
     Entry,
     Issue,
     Manifest,
+    Part,
     Publication,
     Version,
     spare_of,
@@ -50,9 +51,9 @@ class RebuiltStore(Store):
             raise InputError(
                 f"there is no store at {self.root}, nor any file of one to rebuild {MANIFEST} from"
             )
-        manifest = (commits.parsed(content) if content else None) or Manifest()
+        manifest = (layout.parsed(content) if content else None) or Manifest()
         readable = {name: path for name, path in manifest.tables.items() if self._has_table(path)}
-        is_newest = manifest.commit == max(commits.numbers(self.names(COMMITS)).values(), default=-1)
+        is_newest = manifest.commit == max(layout.numbers(self.names(COMMITS)).values(), default=-1)
         is_whole = is_newest and ("log" in readable) == ("log" in manifest.tables)
         manifest = self.with_tables(manifest.model_copy(update={"tables": readable}))
         return manifest if is_whole else _with_runs(self, manifest)

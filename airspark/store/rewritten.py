@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from airspark.air.calendar import DAY
 from airspark.air.units import variable_of
 from airspark.readers.places import Frame
-from airspark.store.deliveries import Delivery, Part
+from airspark.store.manifest import Delivery, Part
 from airspark.store.parts import KEYS, PartReader, PartWriter, positions
 
 

@@ -2,26 +2,170 @@
 
 Two leases keep runs apart. `work` covers ingesting and training, which may take hours. `publish`
 covers forecasting and every write of the manifest, so `forecast` does not wait for a training.
+
+A run claims a lease by creating an empty file whose name says who it is, and holds it if it then sees
+no rival's. It touches the file while it lives. Whoever finds a dead run's file deletes it, and a run
+whose file is gone may commit nothing more.
+
+A file that the manifest merely does not name is left alone, since the manifest may be an old one.
 """
 
-from collections.abc import Iterator
+import os
+import random
+import re
+import socket
+import time
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from threading import Event, Thread
+from typing import Any, Literal, NamedTuple
+
+import psutil
+from fsspec import AbstractFileSystem
 
 from airspark.console import notice
-from airspark.errors import InputError
+from airspark.errors import AirsparkError, BusyError, InputError
+from airspark.store import layout
 from airspark.store.files import write_bytes
-from airspark.store.layout import MANIFEST, SCRATCH, Store, new_run_id
-from airspark.store.lease import Holder, Leases
+from airspark.store.layout import COMMITS, MANIFEST, RUN_FOLDERS, SCRATCH, Store, entry_of, new_run_id, run_of
 from airspark.store.manifest import Manifest
-from airspark.store.sweep import retired_by, sweep
+
+HEARTBEAT_SECONDS = 15
+EXPIRY_SECONDS = 120
+
+_FILE = re.compile(r"(?P<name>[a-z]+)\.(?P<run>[\w-]+)\.(?P<host>[\w.-]+)\.(?P<pid>\d+)\.lease")
+
 
 # How long to wait for the `publish` lease. A finished training is worth the longer wait.
 COMMIT_PATIENCE_SECONDS = 900
 FORECAST_PATIENCE_SECONDS = 60
 
 Lease = Literal["work", "publish"]
+
+
+class Holder(NamedTuple):
+    name: str
+    run: str
+    host: str
+    pid: str
+
+    @property
+    def file(self) -> str:
+        return ".".join([*self, "lease"])
+
+
+class Leases:
+    """The leases in one folder."""
+
+    def __init__(self, filesystem: AbstractFileSystem, folder: str) -> None:
+        self._filesystem = filesystem
+        self._folder = folder
+
+    @contextmanager
+    def hold(self, name: str, run: str, patience: float = 0) -> Iterator[Holder]:
+        """Hold the lease `name`, waiting up to `patience` seconds for it."""
+        holder = Holder(name, run, _this_host(), str(os.getpid()))
+        released = Event()
+        heart = Thread(target=self._beat, args=(holder, released), daemon=True)
+        heart.start()
+        try:
+            self._acquire(holder, time.monotonic() + patience)
+            yield holder
+        finally:
+            released.set()
+            heart.join()
+            self._delete(holder)
+
+    def renew(self, holder: Holder) -> None:
+        if not self._filesystem.exists(self._path(holder)):
+            raise AirsparkError("this run stalled and lost its hold on the store; it has published nothing")
+        self._filesystem.pipe_file(self._path(holder), b"")
+
+    def holders(self) -> list[Holder]:
+        """The living holders. The files of the others are deleted."""
+        names = (path.rpartition("/")[2] for path in self._filesystem.ls(self._folder, detail=False))
+        living = []
+        for holder in (Holder(*match.groups()) for match in map(_FILE.fullmatch, names) if match):
+            with suppress(FileNotFoundError):
+                if self._is_alive(holder):
+                    living.append(holder)
+                else:
+                    self._delete(holder)
+        return living
+
+    def _acquire(self, holder: Holder, deadline: float) -> None:
+        # Two runs that start together see each other and both step back, so look more than once.
+        deadline += 0.5
+        while True:
+            self._filesystem.pipe_file(self._path(holder), b"")
+            rivals = [other for other in self.holders() if other.name == holder.name and other != holder]
+            if not rivals:
+                return
+            self._delete(holder)
+            if time.monotonic() > deadline:
+                rival = rivals[0]
+                raise BusyError(f"the store is held by run {rival.run} (process {rival.pid} on {rival.host})")
+            time.sleep(random.uniform(0.02, 0.2))
+
+    def _beat(self, holder: Holder, released: Event) -> None:
+        while not released.wait(HEARTBEAT_SECONDS):
+            # A missed beat is harmless, and a lost lease is reported at the commit.
+            with suppress(Exception):
+                self.renew(holder)
+
+    def _is_alive(self, holder: Holder) -> bool:
+        try:
+            if holder.host == _this_host() and psutil.Process(int(holder.pid)).status() == "zombie":
+                return False
+        except psutil.NoSuchProcess:
+            return False
+        # Arrow's filesystems give None for a file that has just been deleted.
+        if not (modified := self._filesystem.modified(self._path(holder))):
+            raise FileNotFoundError(holder.file)
+        return time.time() - modified.timestamp() < EXPIRY_SECONDS
+
+    def _delete(self, holder: Holder) -> None:
+        with suppress(FileNotFoundError):
+            self._filesystem.rm_file(self._path(holder))
+
+    def _path(self, holder: Holder) -> str:
+        return f"{self._folder}/{holder.file}"
+
+
+def _this_host() -> str:
+    return re.sub(r"[^\w.-]", "-", socket.gethostname())
+
+
+def retired_by(store: Store, old: Manifest, new: Manifest) -> tuple[str, ...]:
+    """What `old` names and `new` does not, and what was retired before but has yet to be deleted."""
+    needed = set(new.paths())
+    needed_entries = set(map(entry_of, needed))
+    dropped = {
+        path if entry_of(path) in needed_entries else entry_of(path) for path in set(old.paths()) - needed
+    }
+    waiting = {path for path in old.retired if store.filesystem.exists(f"{store.path}/{path}")}
+    return tuple(sorted((dropped | waiting) - needed - needed_entries))
+
+
+def sweep(store: Store, ended: Collection[str]) -> None:
+    """Delete what is retired, and whatever the `ended` runs wrote and did not commit."""
+    manifest = store.read() or Manifest()
+    needed = set(map(entry_of, manifest.paths()))
+    doomed = [path for path in store.contents() if run_of(path) in ended and path not in needed]
+    # Other programs find the publication through manifest.json, so it must be up to date first.
+    if store.copy_is_current:
+        listed = layout.numbers(store.names(COMMITS))
+        doomed += [f"{COMMITS}/{name}" for name, n in listed.items() if n <= manifest.commit - layout.KEPT]
+        doomed += [path for path in manifest.retired if run_of(path)]
+    # A run's scratch folder is the sign that it has left something behind, so it goes last.
+    for path in sorted(doomed, key=lambda path: path.startswith(SCRATCH)):
+        # Another run may be sweeping too, and the next one will try again.
+        with suppress(OSError):
+            store.filesystem.rm(f"{store.path}/{path}", recursive=True)
+    for folder in (*RUN_FOLDERS, COMMITS) if store.is_local else ():
+        with suppress(OSError):
+            os.rmdir(f"{store.path}/{folder}")
 
 
 class Transaction:

@@ -12,12 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from airspark.air.daily import daily_values, second_values
-from airspark.air.series import SiteSeries
+from airspark.air.daily import SiteSeries, daily_values, second_values
 from airspark.air.standards import POLLUTANTS, get_standard, shipped
 from airspark.config import Settings, load_settings
 from airspark.errors import InputError
-from airspark.pipeline.reading.daily import daily_table
+from airspark.ingest.daily_values import daily_table
 from airspark.urls import without_secrets
 
 CHINA = dict(

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from airspark.config import load_settings
-from airspark.pipeline.operations.run import run
+from airspark.operations.commands import run
 from airspark.simulation.network import Network
 from airspark.simulation.write import write_network
 

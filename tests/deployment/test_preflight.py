@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from airspark.errors import InputError
-from airspark.pipeline.operations.preflight import check_executors
+from airspark.operations.job import check_executors
 from airspark.readers.sources import find_sources
 from airspark.store.files import write_bytes
 

@@ -9,7 +9,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from airspark.errors import BusyError
-from airspark.store.lease import Leases
+from airspark.store.transaction import Leases
 
 
 @pytest.fixture

@@ -3,15 +3,24 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from airspark.air.series import SiteSeries
-from airspark.config import Settings
+from airspark.air.daily import SiteSeries
+from airspark.config import Settings, StudySettings
 from airspark.errors import InputError
-from airspark.experiments import mlp_trials
-from airspark.experiments.mlp import paired_interval, run_study
-from airspark.experiments.mlp_patterns import CLUSTERINGS, daily_means, make_fold
-from airspark.experiments.mlp_trials import BACKPROP, PAPERS, RESCALED, SAME_STEP, Cell, step_sizes
-from airspark.experiments.settings import StudySettings
-from airspark.models.mlp.nets import initial_nets, predict_nets, shuffled_order, train_nets
+from airspark.experiments import mlp
+from airspark.experiments.mlp import (
+    BACKPROP,
+    CLUSTERINGS,
+    PAPERS,
+    RESCALED,
+    SAME_STEP,
+    Cell,
+    daily_means,
+    make_fold,
+    paired_interval,
+    run_study,
+    step_sizes,
+)
+from airspark.models.nets import initial_nets, predict_nets, shuffled_order, train_nets
 
 STUDY = StudySettings(folds=3, nets=4, epochs=40, rates=(0.1, 1), a=(100,), b=(0.1,))
 
@@ -101,7 +110,7 @@ def test_cells_trained_in_lockstep_match_cells_trained_alone(patterns):
     x, y = fold.x[~fold.tested], fold.y[~fold.tested]
     weights = (2 * np.pi) ** 3 * np.exp(0.55 * np.square(x).sum(axis=1))
     steps = weights / 500, 0.3 * weights / weights.mean()
-    for cell, step, errors in zip(cells, steps, mlp_trials.train_batch(STUDY, 3, fold, cells), strict=True):
+    for cell, step, errors in zip(cells, steps, mlp.train_batch(STUDY, 3, fold, cells), strict=True):
         np.testing.assert_allclose(step_sizes(cell, x), step)
         order = shuffled_order(len(x), STUDY.epochs * len(x), (3, 0))
         nets = train_nets(initial_nets(6, 3, STUDY.nets, 0.8, 3), x, y, step, order, 1, "logistic")
@@ -114,7 +123,7 @@ def test_the_linear_control_matches_scikit_learn(patterns):
     fold = make_fold(*patterns, "fuzzy c-means", seed=0)
     line = LinearRegression().fit(fold.x[~fold.tested], fold.y[~fold.tested])
     expected = np.abs(line.predict(fold.x) - fold.y)[fold.tested]
-    np.testing.assert_allclose(mlp_trials.controls(fold)[Cell(mlp_trials.LINEAR)].absolute, expected)
+    np.testing.assert_allclose(mlp.controls(fold)[Cell(mlp.LINEAR)].absolute, expected)
 
 
 def test_intervals_cover_the_truth_when_days_come_in_runs():

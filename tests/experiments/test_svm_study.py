@@ -8,13 +8,14 @@ from sklearn.svm import SVC
 
 from airspark.config import Settings
 from airspark.errors import InputError
-from airspark.experiments.svm import measures, run_study
-from airspark.experiments.svm_rows import read_study_rows
-from airspark.experiments.svm_trials import (
+from airspark.experiments.svm import (
     NEXT_DAY,
     SAME_DAY,
     confusion,
+    measures,
     next_day_task,
+    read_study_rows,
+    run_study,
     run_trial,
     same_day_task,
 )

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.pipeline.daily.dataset import build_days
-from airspark.pipeline.forecasting.forecast import forecast
-from airspark.pipeline.forecasting.train import train
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import build_days
+from airspark.ingest.parse import read_files
 from airspark.simulation.network import Network
+from airspark.spark.forecast import forecast
+from airspark.spark.train import train
 
 QUICK = {"mlp": {"updates": 20_000}}
 

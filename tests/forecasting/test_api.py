@@ -10,8 +10,8 @@ from pandas.testing import assert_frame_equal
 from airspark import api
 from airspark.config import JobOptions, Settings
 from airspark.errors import InputError
-from airspark.pipeline.reading.daily import write_daily
-from airspark.pipeline.reading.frames import with_extra_columns
+from airspark.ingest.daily_values import write_daily
+from airspark.ingest.frames import with_extra_columns
 
 
 def test_daily_values_of_hourly_and_daily_files_together_are_the_commands(lab, cluster):

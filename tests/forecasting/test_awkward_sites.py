@@ -4,7 +4,7 @@ import pytest
 
 from airspark.air.standards import get_standard
 from airspark.errors import InputError
-from airspark.pipeline.forecasting.areas import areas
+from airspark.publish.bulletin import areas
 
 ISSUE, THRESHOLD = "2024-12-31", 100
 

@@ -4,18 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from airspark.air.area_scores import area_scores, category_scores
 from airspark.air.calendar import day_number
 from airspark.air.standards import get_standard
-from airspark.pipeline.forecasting.areas import areas, summarise
-from airspark.pipeline.forecasting.bulletin import (
+from airspark.publish.bulletin import (
     KEYS,
+    areas,
     bulletin,
+    summarise,
     with_current_columns,
     with_outcomes,
     with_overrides,
 )
-from airspark.report.reporting_area import reporting_area
+from airspark.publish.files import reporting_area
+from airspark.publish.scores import area_scores, category_scores
 from airspark.store.manifest import Override
 
 US, DAY = get_standard("us"), pd.Timestamp("2024-06-02")

@@ -6,17 +6,17 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from airspark.air.features.grid import site_grid
-from airspark.air.reviews import Review
+from airspark.air.grid import site_grid
+from airspark.air.plausibility import Review
 from airspark.air.standards import POLLUTANTS, get_standard
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.pipeline.daily import staleness
-from airspark.pipeline.daily.dataset import updated_days
-from airspark.pipeline.daily.suspects import suspect_rows
-from airspark.pipeline.daily.update import Sources
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.outlooks import read_outlooks
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest import update
+from airspark.ingest.dataset import updated_days
+from airspark.ingest.outlooks import read_outlooks
+from airspark.ingest.parse import read_files
+from airspark.ingest.suspects import suspect_rows
+from airspark.ingest.update import Sources
 from airspark.simulation.network import Network
 from airspark.store.daily_index import DailyCache, Index, stored_table
 from airspark.store.layout import Store
@@ -57,7 +57,7 @@ class Table:
         """Against a table with all the sites in one block."""
         kept = self.days()
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(staleness, "BLOCK_SITES", 256)
+            patch.setattr(update, "BLOCK_SITES", 256)
             rebuilt = self.days(DailyCache(str(self.folder / "rebuilt"), "tile", Index()))
         assert_frame_equal(kept.summary, rebuilt.summary, check_exact=True)
         assert_frame_equal(*map(every_suspect, (kept, rebuilt)), check_exact=True)
@@ -87,7 +87,7 @@ def between(rows, first, last, site=None):
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
-    monkeypatch.setattr(staleness, "BLOCK_SITES", 2)
+    monkeypatch.setattr(update, "BLOCK_SITES", 2)
     return Table(tmp_path)
 
 

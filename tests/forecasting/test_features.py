@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from airspark.air.features import space
-from airspark.air.features.grid import delay, site_grid
-from airspark.air.features.history import History
-from airspark.air.features.windows import Trailing, last_seen, shift
-from airspark.air.series import SiteSeries
+from airspark.air import space
+from airspark.air.daily import SiteSeries
+from airspark.air.grid import delay, site_grid
 from airspark.air.standards import get_standard
+from airspark.air.windows import Trailing, last_seen, shift
+from airspark.features.history import History
 from airspark.models.folds import FOLDS, Folds
 
 NAN = np.nan

@@ -4,14 +4,14 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from airspark import api
-from airspark.air.features.hours import RunningSums
-from airspark.air.hourly_scores import hourly_scores, hourly_tally
+from airspark.air.scores import hourly_scores, hourly_tally
+from airspark.cluster.mapper import LocalExecutor
+from airspark.features.hours import RunningSums
+from airspark.ingest.dataset import build_days
+from airspark.ingest.parse import read_files
 from airspark.models.hourly import band_weights
-from airspark.pipeline.daily.dataset import build_days
-from airspark.pipeline.forecasting.hourly_forecast import hourly_pieces, join_hours
-from airspark.pipeline.operations.run import forecast_step, report_step, run
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import read_files
+from airspark.operations.commands import forecast_step, report_step, run
+from airspark.spark.hourly_forecast import hourly_pieces, join_hours
 
 SETTINGS = {"issue_hour": 14, "horizons": 2}
 

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from airspark.air.calendar import day_number
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.pipeline.daily.dataset import updated_days
-from airspark.pipeline.daily.held_inputs import input_warnings
-from airspark.pipeline.daily.update import Sources
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.outlooks import read_outlooks
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import updated_days
+from airspark.ingest.outlooks import read_outlooks
+from airspark.ingest.parse import read_files
+from airspark.ingest.suspects import input_warnings
+from airspark.ingest.update import Sources
 from airspark.store.daily_index import DailyCache, Index
 from airspark.store.readings import Readings
 

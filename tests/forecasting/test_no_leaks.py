@@ -4,13 +4,13 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from airspark.cluster.dispatch import Cluster
+from airspark.cluster.mapper import LocalExecutor
 from airspark.errors import InputError
-from airspark.pipeline.daily.dataset import build_days
-from airspark.pipeline.forecasting.backtest import Period, backtest_files
-from airspark.pipeline.forecasting.hourly_forecast import hourly_pieces, join_hours
-from airspark.pipeline.operations.run import run
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import build_days
+from airspark.ingest.parse import read_files
+from airspark.operations.commands import run
+from airspark.spark.backtest import Period, backtest_files
+from airspark.spark.hourly_forecast import hourly_pieces, join_hours
 
 
 def with_another_future(table, column, first_unknown):

@@ -5,16 +5,14 @@ import pandas as pd
 import pytest
 
 from airspark.air.calendar import DAY, HOUR
-from airspark.air.features.encoding import Encoder
-from airspark.air.features.grid import site_grid
-from airspark.air.features.history import LOOK_BACK_DAYS
-from airspark.air.features.inputs import Inputs
-from airspark.air.features.outlook import outlook_columns, outlook_grid, outlook_hours
-from airspark.air.features.panel import Panel
-from airspark.air.features.reasons import reasons
-from airspark.air.features.state import FeatureState
-from airspark.air.series import SiteSeries
+from airspark.air.daily import SiteSeries
+from airspark.air.grid import Panel, site_grid
+from airspark.air.outlook import outlook_columns, outlook_grid, outlook_hours
 from airspark.air.standards import get_standard
+from airspark.features.encoding import Encoder
+from airspark.features.history import LOOK_BACK_DAYS, FeatureState
+from airspark.features.inputs import Inputs
+from airspark.features.reasons import reasons
 
 DAYS = 500
 RANDOM = np.random.default_rng(0)

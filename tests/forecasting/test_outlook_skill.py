@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from airspark.pipeline.forecasting.region_model import HorizonKey, RegionModel
 from airspark.simulation.network import Network
+from airspark.spark.region_model import HorizonKey, RegionModel
 
 TRAINED = "2024-09-01"
 NIGHTS = pd.date_range(TRAINED, "2024-12-29").astype(str)

@@ -7,18 +7,17 @@ import pandas as pd
 import pytest
 
 from airspark.air.calendar import day_number
-from airspark.air.reviews import Review
+from airspark.air.plausibility import Review
 from airspark.air.standards import POLLUTANTS, get_standard
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.pipeline.daily.dataset import updated_days
-from airspark.pipeline.daily.surges import surge_alarms
-from airspark.pipeline.daily.suspects import alarms, suspect_rows
-from airspark.pipeline.daily.update import Sources
-from airspark.pipeline.reading.daily import write_daily
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.outlooks import read_outlooks
-from airspark.pipeline.reading.parse import read_files
-from airspark.report.csv import csv_bytes
+from airspark.ingest.daily_values import write_daily
+from airspark.ingest.dataset import updated_days
+from airspark.ingest.outlooks import read_outlooks
+from airspark.ingest.parse import read_files
+from airspark.ingest.suspects import alarms, surge_alarms, suspect_rows
+from airspark.ingest.update import Sources
+from airspark.store.csv import csv_bytes
 from airspark.store.daily_index import DailyCache, Index
 
 END = pd.Timestamp("2024-06-30 23:00")

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from airspark.pipeline.forecasting import updates
-from airspark.pipeline.forecasting.train import train
-from airspark.pipeline.reading.mapper import LocalExecutor
+from airspark.cluster.mapper import LocalExecutor
+from airspark.spark import updates
+from airspark.spark.train import train
 
 EVE, NIGHT = "2024-12-19", "2024-12-20"
 SETTINGS = {"horizons": 2, "threshold": 14}

@@ -5,16 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
-from airspark.models.svm.params import SvmParams
-from airspark.models.svm.voting import FIXED_POINT, Queries
-from airspark.pipeline.forecasting import train as training
-from airspark.pipeline.forecasting.svms import (
-    PARTITIONS,
-    aggregate_votes,
-    partition_row,
-    to_votes,
-    train_svms,
-)
+from airspark.models.settings import SvmParams
+from airspark.models.voting import FIXED_POINT, Queries
+from airspark.spark import train as training
+from airspark.spark.svms import PARTITIONS, aggregate_votes, partition_row, to_votes, train_svms
 
 
 def test_the_distributed_vote_equals_a_loop_of_svcs(cluster):

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 from airspark.errors import InputError
 from airspark.ml import MetaplasticityMLP, SVMEnsemble, SVMEnsembleModel
-from airspark.ml.columns import _joined
+from airspark.ml.stages import _joined
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
+from airspark.models import svm as members_module
 from airspark.models._compiled.kernels import kernel_matrix
-from airspark.models.svm import members as members_module
-from airspark.models.svm.members import fit_members, fit_points, grow_points
-from airspark.models.svm.params import SvmParams
-from airspark.models.svm.partitions import MAX_ROWS, PartitionModel, partition_rows, window_numbers
-from airspark.models.svm.voting import Queries, is_majority, predict_votes
+from airspark.models.partitions import MAX_ROWS, PartitionModel, partition_rows, window_numbers
+from airspark.models.settings import SvmParams
+from airspark.models.svm import fit_members, fit_points, grow_points
+from airspark.models.voting import Queries, is_majority, predict_votes
 
 KERNELS = ["rbf", "linear", "poly"]
 LEARNERS = ["single", "bagged", "boosted"]

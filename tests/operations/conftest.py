@@ -12,9 +12,9 @@ import pytest
 
 from airspark.air.calendar import to_date
 from airspark.config import load_settings
-from airspark.pipeline import clock
-from airspark.pipeline.operations.ingest import ingest
-from airspark.pipeline.operations.nightly import nightly
+from airspark.ingest import clock
+from airspark.operations.commands import nightly
+from airspark.operations.ingest import ingest
 from airspark.simulation.network import Network
 from airspark.store.layout import Store
 from airspark.store.readings import Readings

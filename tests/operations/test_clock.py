@@ -5,7 +5,7 @@ import pytest
 from airspark.air.calendar import to_date
 from airspark.config import Settings
 from airspark.errors import InputError
-from airspark.pipeline import clock
+from airspark.ingest import clock
 
 
 def issue_date(as_of, **settings):

@@ -6,10 +6,9 @@ import shutil
 import pandas as pd
 import pytest
 
-from airspark.pipeline.operations import ingest as ingesting
-from airspark.pipeline.operations.ingest import ingest
-from airspark.pipeline.operations.repair import repair
-from airspark.pipeline.operations.run import forecast_step
+from airspark.operations import ingest as ingesting
+from airspark.operations.commands import forecast_step, repair
+from airspark.operations.ingest import ingest
 
 FAULTS = ["truncated", "emptied", "flipped", "deleted"]
 

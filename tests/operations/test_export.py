@@ -12,10 +12,10 @@ import pytest
 from airspark import api
 from airspark.cli import main
 from airspark.errors import DamagedFileError, InputError
-from airspark.pipeline.operations import export as exporting
-from airspark.pipeline.operations.export import TABLES, export
-from airspark.pipeline.operations.ingest import ingest
-from airspark.pipeline.operations.run import forecast_step
+from airspark.operations import export as exporting
+from airspark.operations.commands import forecast_step
+from airspark.operations.export import TABLES, export
+from airspark.operations.ingest import ingest
 
 WITHOUT_SPARK = """
 import sys

@@ -66,7 +66,7 @@ def test_each_write_of_a_night_fails_in_turn_and_readers_see_a_whole_run(
     established.deliver("day-1.csv", established.rows_of(1))
     undisturbed, last_model = (established.copy_to(tmp_path / name) for name in ("undisturbed", "last-model"))
     undisturbed.night(1)
-    with patch("airspark.pipeline.operations.nightly.train_candidate", side_effect=OSError):
+    with patch("airspark.operations.commands.train_candidate", side_effect=OSError):
         last_model.night(1)
     old, new, from_last_model = (
         (agency.store / "forecast.csv").read_bytes() for agency in (established, undisturbed, last_model)

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from airspark.cli import main
-from airspark.pipeline.daily import update
-from airspark.pipeline.operations import job
+from airspark.ingest import update
+from airspark.operations import job
 
 
 def airspark(agency, *arguments):

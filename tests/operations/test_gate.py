@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from airspark.pipeline.operations.gate import INPUT_DAYS, _sampled_regions, judge, untouched_days
+from airspark.operations.gate import INPUT_DAYS, _sampled_regions, judge, untouched_days
 
 
 def model(skill=0.2):

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.errors import InputError
-from airspark.pipeline.operations.ingest import add_changed, commit_deliveries, find_inputs, ingest
-from airspark.pipeline.operations.job import start
-from airspark.pipeline.reading.mapper import LocalExecutor
+from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, ingest
+from airspark.operations.job import start
 
 WHOLE = "site,date,pm25\nA,2024-01-01,10\n"
 CUT = "site,date,pm25\nA,2024-01-02,20\nA,2024-01-03,1"

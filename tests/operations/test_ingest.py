@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from airspark.errors import InputError
-from airspark.pipeline.operations import ingest as ingesting
-from airspark.pipeline.operations.ingest import ingest
+from airspark.operations import ingest as ingesting
+from airspark.operations.ingest import ingest
 
 HEADER = "site,date,pm25\n"
 

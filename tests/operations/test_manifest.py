@@ -10,12 +10,11 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow.fs import LocalFileSystem
 
 from airspark.errors import InputError
-from airspark.pipeline.operations import ingest as ingesting
-from airspark.pipeline.operations.ingest import ingest
-from airspark.pipeline.operations.repair import repair
+from airspark.operations import ingest as ingesting
+from airspark.operations.commands import repair
+from airspark.operations.ingest import ingest
 from airspark.store.layout import Store
-from airspark.store.lease import Leases
-from airspark.store.transaction import begin
+from airspark.store.transaction import Leases, begin
 
 ALL = {1: 11, 2: 20, 3: 30, 4: 40}
 

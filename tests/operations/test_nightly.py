@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from airspark.errors import BusyError, InputError
-from airspark.pipeline.forecasting import train as training
-from airspark.pipeline.forecasting import updates
-from airspark.pipeline.operations import nightly as nightly_job
-from airspark.pipeline.operations import versions
-from airspark.pipeline.operations.ingest import ingest
-from airspark.pipeline.operations.run import forecast_step, report_step, run
+from airspark.operations import commands as nightly_job
+from airspark.operations import versions
+from airspark.operations.commands import forecast_step, report_step, run
+from airspark.operations.ingest import ingest
+from airspark.spark import train as training
+from airspark.spark import updates
 from airspark.store.readings import Readings
 
 
@@ -92,7 +92,7 @@ def test_a_site_that_cannot_be_read_is_set_aside_by_nightly_and_refused_by_run(e
                 raise InputError("its readings make no sense")
             return super().load(sites, **options)
 
-    monkeypatch.setattr("airspark.pipeline.operations.job.Readings", WithABadSite)
+    monkeypatch.setattr("airspark.operations.job.Readings", WithABadSite)
     shutil.rmtree(established.store / "daily")  # so that the sites are read again
     summary = established.night(0)
     assert summary["set_aside"] == {"site simulated-0003": "site simulated-0003: its readings make no sense"}

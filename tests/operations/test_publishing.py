@@ -12,9 +12,9 @@ import pytest
 from airspark.air.standards import get_standard
 from airspark.cli import main
 from airspark.config import Settings
-from airspark.pipeline.operations import job
-from airspark.pipeline.operations.freshness import monitor_statuses, stale_data
-from airspark.pipeline.operations.nightly import nightly
+from airspark.operations import job
+from airspark.operations.commands import nightly
+from airspark.operations.publish import monitor_statuses, stale_data
 
 US = get_standard("us")
 AREAS = {"North, WA": ["simulated-0001", "simulated-0002"], "=1+1|<b>": ["simulated-0003"]}

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from airspark.errors import InputError
-from airspark.pipeline.operations import ingest as ingesting
-from airspark.pipeline.operations.ingest import ingest
-from airspark.pipeline.operations.repair import repair
+from airspark.operations import ingest as ingesting
+from airspark.operations.commands import repair
+from airspark.operations.ingest import ingest
 
 GOOD, BAD = {1: 10, 2: 20}, {1: 10, 2: 246}
 

@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 
 from airspark.cli import main
-from airspark.pipeline import clock
-from airspark.pipeline.operations.nightly import nightly
-from airspark.pipeline.operations.run import run
+from airspark.ingest import clock
+from airspark.operations.commands import nightly, run
 from airspark.simulation.network import Network
-from airspark.store import lease
+from airspark.store import transaction
 
 SITES = [f"simulated-000{number}" for number in range(1, 7)]
 
@@ -124,7 +123,7 @@ def test_the_sites_table_is_followed_by_the_scores_and_the_areas_zones(establish
 
 def test_verify_writes_nothing_to_the_store(established, monkeypatch):
     assert airspark(established, "ingest", established.deliver("day.csv", established.rows_of(1))) == 0
-    monkeypatch.setattr(lease.Leases, "hold", lambda *_: pytest.fail("a lease was taken"))
+    monkeypatch.setattr(transaction.Leases, "hold", lambda *_: pytest.fail("a lease was taken"))
     before, day, out = established.files(), established.day(1), established.folder / "out"
     assert airspark(established, "verify", "--from", day, "--to", day, "--out", out) == 0
     assert pd.read_csv(out / "scores.csv")["n"].max() == established.rows_of(1)["pm25"].count()

@@ -5,8 +5,8 @@ import pytest
 
 from airspark.config import load_settings
 from airspark.errors import InputError
-from airspark.pipeline.operations.ingest import ingest
-from airspark.pipeline.operations.run import forecast_step, report_step, run, train_step
+from airspark.operations.commands import forecast_step, report_step, run, train_step
+from airspark.operations.ingest import ingest
 
 CONTRACT = "site,date,pollutant,horizon,forecast,lower,upper,unit,aqi,category,vote,probability,alert,model"
 

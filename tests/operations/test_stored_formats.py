@@ -10,7 +10,7 @@ from zipfile import ZipFile
 import pandas as pd
 import pytest
 
-from airspark.pipeline.operations.run import forecast_step
+from airspark.operations.commands import forecast_step
 
 ARCHIVES = sorted(Path(__file__).parent.glob("store-format-*.zip"))
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from airspark.pipeline.operations.ingest import ingest
+from airspark.operations.ingest import ingest
 
 DEAD_SITE, LATE_SITE = "simulated-0006", "simulated-0002"
 POISONED, WITHDRAWN = 12, 20

@@ -4,8 +4,8 @@ import pytest
 
 from airspark.cli import main
 from airspark.errors import InputError
-from airspark.pipeline.forecasting import backtest
-from airspark.pipeline.operations import season
+from airspark.operations import verify
+from airspark.spark import backtest
 from airspark.store.layout import COPIES
 
 BACKTEST = ["backtest", "a.csv", "--from", "2024-01-01", "--to", "2024-01-02"]
@@ -38,7 +38,7 @@ def test_a_file_put_in_a_store_under_a_name_that_it_has_yet_to_use_is_safe(feed)
     ("command", "name"),
     [
         *((BACKTEST, name) for name in backtest.FILES),
-        *((["verify", *BACKTEST[2:]], name) for name in season.FILES),
+        *((["verify", *BACKTEST[2:]], name) for name in verify.FILES),
         (["experiment", "svm", "a.csv"], "results.csv"),
         (["experiment", "mlp", "a.csv"], "report.html"),
         (SIMULATE, "simulated-00007.csv"),

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
 from airspark.errors import InputError
-from airspark.pipeline import clock
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.outlooks import read_outlooks
-from airspark.pipeline.reading.parse import read_files
-from airspark.pipeline.weather import client
+from airspark.ingest import clock, open_meteo
+from airspark.ingest.outlooks import read_outlooks
+from airspark.ingest.parse import read_files
 
 
 class Desk:
@@ -122,7 +121,7 @@ def service(monkeypatch):
         server.now += pd.Timedelta(seconds=round(seconds))
 
     monkeypatch.setattr(clock, "now", lambda: server.now.tz_localize("UTC").to_pydatetime())
-    monkeypatch.setattr(client, "sleep", wait)
+    monkeypatch.setattr(open_meteo, "sleep", wait)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server

@@ -3,11 +3,11 @@ from itertools import count
 
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.pipeline.operations.health import check_files
-from airspark.pipeline.operations.outlooks import stored_outlooks, update_outlooks, withdraw_outlook
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.outlooks import LOOSE_PARTS
+from airspark.ingest.outlooks import LOOSE_PARTS
+from airspark.operations.job import check_files
+from airspark.operations.outlooks import stored_outlooks, update_outlooks, withdraw_outlook
 from airspark.store.layout import Store
 from airspark.store.transaction import begin
 

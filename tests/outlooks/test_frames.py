@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 from airspark import api
 from airspark.config import load_settings
 from airspark.errors import InputError
-from airspark.pipeline.reading.frames import outlooks_from_frame
+from airspark.ingest.frames import outlooks_from_frame
 
 ROWS = pd.DataFrame(
     {

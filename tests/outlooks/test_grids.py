@@ -10,7 +10,7 @@ from scipy.interpolate import RegularGridInterpolator
 
 from airspark.config import load_settings
 from airspark.errors import InputError
-from airspark.pipeline.reading.outlooks import read_outlooks
+from airspark.ingest.outlooks import read_outlooks
 
 US_SITES = {"seattle": (47.61, -122.33), "denver": (39.74, -104.99), "boston": (42.36, -71.06)}
 UTC = {"timezone": "UTC"}

@@ -8,15 +8,14 @@ import pytest
 from pytest import approx
 
 from airspark.air.calendar import day_number
-from airspark.config import load_settings
+from airspark.cluster.mapper import LocalExecutor
+from airspark.config import WeatherSettings, load_settings
 from airspark.errors import InputError
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.outlooks import read_outlooks
-from airspark.pipeline.reading.parse import read_files
-from airspark.pipeline.weather import client
-from airspark.pipeline.weather.fetch import fetch_weather
-from airspark.pipeline.weather.products import CHEMISTRY, PAST_RUNS, Request
-from airspark.pipeline.weather.settings import WeatherSettings
+from airspark.ingest import open_meteo
+from airspark.ingest.open_meteo import CHEMISTRY, PAST_RUNS, Request
+from airspark.ingest.outlooks import read_outlooks
+from airspark.ingest.parse import read_files
+from airspark.ingest.weather import fetch_weather
 
 DAY = pd.Timedelta(days=1)
 
@@ -140,7 +139,7 @@ def test_only_what_is_lacking_is_asked_for_and_near_sites_share_it(fetcher, serv
 
 
 def test_a_long_history_keeps_within_the_limits_and_resumes(fetcher, service, monkeypatch):
-    monkeypatch.setattr(client, "FREE_CALLS", {60: 60, 3600: 140, 86_400: 400})
+    monkeypatch.setattr(open_meteo, "FREE_CALLS", {60: 60, 3600: 140, 86_400: 400})
     fetcher.first = "2023-06-01"
     [warning] = fetcher.fetch(free_limits=True)
     assert "no older weather (the hour's free calls are spent)" in warning
@@ -223,7 +222,8 @@ def test_a_key_goes_to_the_customers_host_and_to_no_other(monkeypatch):
     monkeypatch.setenv("OPEN_METEO_API_KEY", "secret")
     request = Request(PAST_RUNS, ("@1.0,2.0",), range(1), (1,))
     paying, own = (
-        client.Client(WeatherSettings(source="open-meteo", url=url), []) for url in (None, "http://127.0.0.1")
+        open_meteo.Client(WeatherSettings(source="open-meteo", url=url), [])
+        for url in (None, "http://127.0.0.1")
     )
     assert paying.address(request).startswith(
         "https://customer-previous-runs-api.open-meteo.com/v1/forecast?"
@@ -255,7 +255,9 @@ def test_real_replies_are_understood(data_dir, name, asked, column, first):
 def test_a_plan_without_the_archives_still_gets_its_forecast_and_no_banner(
     fetcher, service, monkeypatch, capsys
 ):
-    monkeypatch.setattr(client.Client, "key", property(lambda _: "standard", lambda *_: None), raising=False)
+    monkeypatch.setattr(
+        open_meteo.Client, "key", property(lambda _: "standard", lambda *_: None), raising=False
+    )
     refusal = 403, {"error": True, "reason": "Forbidden"}
     service.fault = lambda asked: refusal if "archive" in asked["path"] or "_day" in asked["hourly"] else None
     assert fetcher.fetch() == []
@@ -271,6 +273,6 @@ def test_a_reply_that_trickles_is_a_warning(fetcher, service, monkeypatch):
             handler.wfile.write(b" ")
 
     monkeypatch.setattr(service.RequestHandlerClass, "do_GET", trickle)
-    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(open_meteo, "TIMEOUT_SECONDS", 0.1)
     monkeypatch.setattr(service, "handle_error", lambda *_: None)
     assert "timed out" in " ".join(fetcher.fetch())

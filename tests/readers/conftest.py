@@ -4,10 +4,10 @@ import itertools
 import pandas as pd
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import Settings
-from airspark.pipeline.reading.daily import write_daily
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.daily_values import write_daily
+from airspark.ingest.parse import read_files
 
 
 @pytest.fixture

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import Settings
 from airspark.errors import InputError
-from airspark.pipeline.reading.compact import compact
-from airspark.pipeline.reading.daily import daily_table
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import parse, parse_table
+from airspark.ingest.daily_values import daily_table
+from airspark.ingest.parse import parse, parse_table
 from airspark.readers import delimited, sources
 from airspark.readers.sources import content_hash, find_sources
 from airspark.store import parts
+from airspark.store.parts import compact
 from airspark.store.readings import Readings
 
 DAY = "2024-03-20"
@@ -90,7 +90,7 @@ def test_compacted_deliveries_can_still_be_withdrawn(save, read):
 
 
 def test_very_many_files_are_merged_before_they_are_loaded(save, read, hours, monkeypatch):
-    monkeypatch.setattr("airspark.pipeline.reading.parse.MANY_FILES", 10)
+    monkeypatch.setattr("airspark.ingest.parse.MANY_FILES", 10)
     monkeypatch.setattr(parts, "LOAD_ROWS", 12)
     readings = read(*(save([PM, row]) for row in hours([34] + [10] * 23)))
     assert (len(readings.reader.parts), days(readings)["value"]) == (2, [11])

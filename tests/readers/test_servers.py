@@ -18,7 +18,7 @@ from fsspec.utils import infer_storage_options
 
 from airspark.config import load_settings, resolved
 from airspark.errors import InputError
-from airspark.readers import remote
+from airspark.readers import sources
 from airspark.readers.sources import find_sources
 
 PLAIN = b"site,date,pm10\nA,2024-01-01,125\n"
@@ -48,7 +48,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def web(monkeypatch):
-    monkeypatch.setattr(remote, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(sources, "RETRY_WAITS", (0, 0))
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -86,12 +86,12 @@ def test_a_server_that_stays_down_is_named_with_its_answer(web, values):
 
 
 def test_a_slow_download_goes_on_but_a_trickle_or_silence_ends_it(web, values, monkeypatch):
-    monkeypatch.setattr(remote, "TIMEOUT", 0.4)
-    monkeypatch.setattr(remote, "RETRY_WAITS", ())
+    monkeypatch.setattr(sources, "TIMEOUT", 0.4)
+    monkeypatch.setattr(sources, "RETRY_WAITS", ())
     web.pause, web.replies = 0.02, [(200, {}, PLAIN)] * 3
     with pytest.raises(InputError, match="timed out"):
         values(f"{web.url}/a.csv")
-    monkeypatch.setattr(remote, "SLOWEST", 5)
+    monkeypatch.setattr(sources, "SLOWEST", 5)
     assert values(f"{web.url}/a.csv") == READ
     web.pause = 0.8
     with pytest.raises(InputError, match="timed out"):

@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import Settings
 from airspark.errors import InputError
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import parse
+from airspark.ingest.parse import parse
 from airspark.readers import delimited
 from airspark.readers.sources import find_sources
 

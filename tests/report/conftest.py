@@ -9,9 +9,9 @@ import pytest
 from selenium import webdriver
 
 from airspark.air.calendar import day_number
-from airspark.air.record import TrainingRecord
+from airspark.air.scores import TrainingRecord
 from airspark.air.standards import get_standard
-from airspark.pipeline.forecasting.bulletin import bulletin, with_current_columns, with_overrides
+from airspark.publish.bulletin import bulletin, with_current_columns, with_overrides
 from airspark.report.data import RECENT_DAYS, ReportData, RunFacts
 from airspark.report.forecast_page import forecast_page
 

@@ -12,7 +12,7 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from airspark.air.calendar import day_number
 from airspark.air.standards import POLLUTANTS, get_standard
-from airspark.pipeline.forecasting.bulletin import bulletin, with_current_columns, with_overrides
+from airspark.publish.bulletin import bulletin, with_current_columns, with_overrides
 from airspark.report import explorer, words
 from airspark.store.manifest import Override
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from airspark.report.csv import csv_bytes
+from airspark.store.csv import csv_bytes
 
 
 def cells(text, dtype=object):

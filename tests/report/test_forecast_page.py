@@ -12,11 +12,9 @@ from rich.console import Console
 
 from airspark.air.standards import get_standard, shipped
 from airspark.report import words
-from airspark.report.alerts import alert_days
 from airspark.report.bulletin import bulletin_table
-from airspark.report.forecast_page import forecast_page
-from airspark.report.headline import headline
-from airspark.report.terminal import print_headline
+from airspark.report.forecast_page import alert_days, forecast_page
+from airspark.report.headline import headline, print_headline
 
 
 def visible_text(report):

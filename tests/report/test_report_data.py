@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from airspark.cluster.mapper import LocalExecutor
 from airspark.config import Settings
-from airspark.pipeline.daily.dataset import build_days
-from airspark.pipeline.forecasting.forecast import forecast
-from airspark.pipeline.operations import report_data
-from airspark.pipeline.reading.mapper import LocalExecutor
-from airspark.pipeline.reading.parse import read_files
+from airspark.ingest.dataset import build_days
+from airspark.ingest.parse import read_files
+from airspark.operations import report_data
 from airspark.report.data import RunFacts
 from airspark.report.forecast_page import forecast_page
 from airspark.report.headline import headline
+from airspark.spark.forecast import forecast
 
 DATES = pd.date_range(end="2023-06-30", periods=800)
 ISSUE_DAY = (date(2023, 6, 30) - date(1970, 1, 1)).days

@@ -8,8 +8,7 @@ from pytest import approx
 
 from airspark.errors import InputError
 from airspark.simulation.network import Network
-from airspark.simulation.outlook import outlook_tables
-from airspark.simulation.write import simulate
+from airspark.simulation.write import outlook_tables, simulate
 
 
 def test_the_outlook_is_biased_and_its_errors_grow_with_the_lead():

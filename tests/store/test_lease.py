@@ -9,8 +9,8 @@ import fsspec
 import pytest
 
 from airspark.errors import AirsparkError, BusyError
-from airspark.store import lease
-from airspark.store.lease import Leases
+from airspark.store import transaction
+from airspark.store.transaction import Leases
 
 HOLD_UNTIL_KILLED = """
 import sys, time, fsspec
@@ -68,12 +68,12 @@ def test_a_run_on_another_host_holds_until_its_heartbeat_stops(leases, tmp_path)
     file = tmp_path / "work.remote.far.example.org.1.lease"
     file.touch()
     assert [holder.host for holder in leases.holders()] == ["far.example.org"]
-    age(file, lease.EXPIRY_SECONDS + 1)
+    age(file, transaction.EXPIRY_SECONDS + 1)
     assert leases.holders() == []
 
 
 def test_the_heartbeat_keeps_a_long_run_alive(leases, tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(transaction, "HEARTBEAT_SECONDS", 0.01)
     with leases.hold("work", "long") as holder:
         age(tmp_path / holder.file, 1000)
         time.sleep(0.3)

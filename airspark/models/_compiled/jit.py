@@ -19,7 +19,7 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike, DTypeLike
 
 # A change to any of these must discard the cache; numba would watch only each kernel's own file.
-_SOURCES = ("jit.py", "simd.py", "backprop.py", "kernels.py", "rounds.py", "solver.py")
+_SOURCES = ("jit.py", "simd.py", "backprop.py", "kernels.py", "solver.py")
 # Kernels allocate nothing, so they go without reference counting (_nrt), which is slow in inner loops.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from airspark.models._compiled.jit import dense, inlined, kernel
 from airspark.models._compiled.simd import LOG2_E, aligned_empty, exp2_neg, item, load, store, zeros
-from airspark.models.svm.params import SvmParams
+from airspark.models.settings import SvmParams
 
 WIDTH = 32
 RBF, LINEAR, POLY, GIVEN = range(4)

@@ -7,9 +7,8 @@ from functools import lru_cache, partial
 from airspark.air.standards import POLLUTANTS
 from airspark.readers import reasons
 from airspark.readers.cells import decimal_of, whole
-from airspark.readers.formats.names import by_name
-from airspark.readers.header import Header, key
-from airspark.readers.layout import Channel, Layout, Meaning
+from airspark.readers.formats.names import by_name, variable_named
+from airspark.readers.layout import Channel, Header, Layout, Meaning, key
 from airspark.readers.rows import DAILY_PERIODS
 
 # A code's variable, and its preference where one instrument reports under two codes.
@@ -198,3 +197,23 @@ def with_airnow_names(header: Header) -> Header:
     ):
         return header
     return Header(header.file, _AIRNOW_NAMES.split(","), below=[header.names, *header.below])
+
+
+def _meaning(parameter: str, duration: str, quality: str, unit: str = "ug/m3") -> Meaning | str:
+    variable = variable_named(parameter.partition(" - ")[0])  # as in `PM2.5 - Principal`
+    if variable is None or key(duration) not in ("", "1hr"):
+        return reasons.OTHER_STATISTIC if variable else reasons.OTHER_VARIABLE
+    return Meaning(variable, unit, "" if key(quality) == "valid" else reasons.FLAGGED)
+
+
+_LABELS = ("Parameter", "Duration?", "QC Name")
+_RAW = Channel("Raw Conc.", _meaning, (*_LABELS, "Conc. Unit?"), is_named_by_row=True)  # NowCast is smoothed
+_PM25 = Channel("Value", _meaning, _LABELS, is_named_by_row=True)  # StateAir has nothing else
+
+EMBASSY_LAYOUTS = (
+    # A year's file runs from 01:00 on 1 January to the midnight that ends the year.
+    Layout("US embassy", ("Date (LT)",), (_RAW,), ("Site",), period="hour", stamp="end"),
+    Layout(
+        "US embassy", ("Date (LST)",), (_PM25,), ("Site",), period="hour", stamp="start", date_order="mdy"
+    ),
+)

@@ -7,8 +7,7 @@ from functools import lru_cache
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import conversion, unit_key
 from airspark.readers import reasons
-from airspark.readers.header import key
-from airspark.readers.layout import Meaning
+from airspark.readers.layout import Meaning, key
 
 # Matched against `key`. Longer names come first, so that what follows a name is its unit.
 _NAMES = {

@@ -7,7 +7,7 @@ from functools import partial
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import GASES, SECOND_HOURS, conversion, extra_variable, known_units
 from airspark.errors import InputError
-from airspark.readers import dates, reasons
+from airspark.readers import reasons, times
 from airspark.readers.cells import is_empty, whole
 from airspark.readers.formats.names import (
     INDEX,
@@ -18,8 +18,7 @@ from airspark.readers.formats.names import (
     unit_in,
     variable_named,
 )
-from airspark.readers.header import Column, Header, key
-from airspark.readers.layout import Channel, Layout, Meaning, Place
+from airspark.readers.layout import Channel, Column, Header, Layout, Meaning, Place, key
 from airspark.readers.settings import ReadSettings
 
 SITE = "site|site id|site code|station|station id|station code|site name|station name|code"
@@ -87,10 +86,10 @@ def has_meaning(name: str) -> bool:
 
 
 def time_columns(header: Header) -> tuple[Column, ...]:
-    if header.has(STAMP) and (not header.has("date") or dates.stamps_among(header.sample(STAMP))):
+    if header.has(STAMP) and (not header.has("date") or times.stamps_among(header.sample(STAMP))):
         return (STAMP,)
     if header.has("date"):
-        has_hours = any(found.seconds for found in dates.stamps_among(header.sample("date")))
+        has_hours = any(found.seconds for found in times.stamps_among(header.sample("date")))
         return ("date", "time|hour") if header.has("time|hour") and not has_hours else ("date",)
     fields = ("year", "month", "day", "hour", "minute")
     return next((fields[:count] for count in (5, 4, 3) if header.has(*fields[:count])), ())

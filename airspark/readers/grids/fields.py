@@ -1,18 +1,25 @@
-"""A model's fields at the sites, and the outlook that they make together."""
+"""A model's files and their fields, sampled at the sites, and the outlook that they make together."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from typing import IO
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from airspark.air.calendar import HOUR
 from airspark.air.outlook import FROM_TIME, TOTALS
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import MOLAR_MASS, conversion
 from airspark.errors import InputError
-from airspark.readers.outlook import possible
+from airspark.readers.outlook import STAMPS, possible
+from airspark.readers.tables import reading
+
+EARTH_KM = 6371.0
+FARTHEST_KM = 100  # from a site to the point that serves it, where points form no rows and columns
 
 USUAL_DELAY_HOURS = 10  # enough for ECMWF's open data and CAMS, the slowest of the common models
 _AIR_MOLAR_MASS = 28.9647
@@ -48,6 +55,82 @@ _UNITS: dict[str, dict[str, tuple[float, str]]] = {
 }
 for gas, mass in MOLAR_MASS.items():
     _UNITS[gas] |= {"kgkg1": (1e9 * _AIR_MOLAR_MASS / mass, "ppb"), "molmol1": (1e9, "ppb")}
+
+# In a folder, these are taken as well as tables. GFS's files end in their lead, as in `.f024`.
+GRID_NAME = re.compile(r"\.(gri?b[12]?|nc4?|f\d{3})$", re.IGNORECASE)
+INDEX_SUFFIXES = (".idx", ".index")  # published beside GRIB files, so a glob finds them too
+_KINDS = {
+    b"GRIB": "grib",
+    b"CDF\x01": "netcdf",
+    b"CDF\x02": "netcdf",
+    b"CDF\x05": "netcdf",
+    b"\x89HDF": "netcdf",
+}
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """For each site, some points of a flattened field and their weights, which are zero outside the grid."""
+
+    points: np.ndarray
+    weights: np.ndarray
+    angle: np.ndarray  # of the grid's rows, in radians anticlockwise from east
+
+    def __call__(self, field: np.ndarray) -> np.ndarray:
+        """A point with no value, as at sea, leaves its weight to the others."""
+        values = field.ravel()[self.points].astype(float)
+        weights = np.where(np.isnan(values), 0, self.weights)
+        total = weights.sum(1)
+        return np.nansum(values * weights, 1) / np.where(total > 0, total, np.nan)
+
+
+def sampler(latitudes: np.ndarray, longitudes: np.ndarray, sites: np.ndarray) -> Sampler:
+    """Bilinear if the positions are `[rows, columns]`, else the nearest point. `sites` is `[sites, 2]`."""
+    grid, targets = _unit_vectors(latitudes, longitudes), _unit_vectors(*sites.T)
+    tree = KDTree(grid.reshape(-1, 3), leafsize=512, compact_nodes=False, balanced_tree=False)
+    distances, nearest = tree.query(targets, k=2)
+    if latitudes.ndim != 2 or min(latitudes.shape) < 2:
+        spacing = tree.query(tree.data[nearest[:, 0]], k=2)[0][:, 1]
+        near = distances[:, :1] <= np.minimum(spacing, FARTHEST_KM / EARTH_KM)[:, None]
+        return Sampler(nearest[:, :1], near.astype(float), np.full(len(sites), np.nan))
+    shape = np.array(latitudes.shape)
+    start = np.stack(np.unravel_index(nearest[:, 0], latitudes.shape), 1)
+    # Near a site, a step along a column or a row moves a steady distance east and north.
+    north, east = np.radians(sites.T)
+    local = np.stack(
+        [
+            np.stack([-np.sin(east), np.cos(east), 0 * east], 1),
+            np.stack([-np.sin(north) * np.cos(east), -np.sin(north) * np.sin(east), np.cos(north)], 1),
+        ],
+        1,
+    )
+    steps = local @ np.stack([_step(grid, start, axis) for axis in (0, 1)], 2)
+    away = local @ (targets - grid[tuple(start.T)])[:, :, None]
+    position = start + (np.linalg.pinv(steps) @ away)[:, :, 0]
+    inside = (abs(position - start) <= 1).all(1) & (distances[:, 0] <= np.linalg.norm(steps, axis=(1, 2)))
+    middle = grid[shape[0] // 2]
+    wraps = shape[1] > 3 and np.linalg.norm(middle[-1] - middle[0]) < 1.5 * np.linalg.norm(
+        middle[1] - middle[0]
+    )
+    position = np.where([False, wraps], position, np.clip(position, 0, shape - 1))
+    corners = np.floor(position).astype(int)[:, None] + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    weights = (1 - abs(corners - position[:, None])).prod(2) * inside[:, None]
+    points = np.ravel_multi_index(tuple(corners.transpose(2, 0, 1)), latitudes.shape, mode=("clip", "wrap"))
+    return Sampler(points, weights, np.arctan2(steps[:, 1, 1], steps[:, 0, 1]))
+
+
+def _step(grid: np.ndarray, start: np.ndarray, axis: int) -> np.ndarray:
+    """The vector from one point to the next along an axis, at each `start`."""
+    before, after = (
+        np.clip(start + sign * np.eye(2, dtype=int)[axis], 0, np.array(grid.shape[:2]) - 1)
+        for sign in (-1, 1)
+    )
+    return (grid[tuple(after.T)] - grid[tuple(before.T)]) / (after - before)[:, [axis]]
+
+
+def _unit_vectors(latitudes: np.ndarray, longitudes: np.ndarray) -> np.ndarray:
+    north, east = np.radians(latitudes, dtype=float), np.radians(longitudes, dtype=float)
+    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)
 
 
 @dataclass(frozen=True)
@@ -122,3 +205,28 @@ def _humidity(temperature: np.ndarray, dew_point: np.ndarray) -> np.ndarray:
     """By Magnus's formula."""
     saturated, actual = (np.exp(17.625 * each / (243.04 + each)) for each in (temperature, dew_point))
     return np.minimum(100 * actual / saturated, 100)
+
+
+def grid_kind(file: IO[bytes]) -> str | None:
+    """`grib` or `netcdf`, by the file's first bytes; None for anything else."""
+    start = file.read(4)
+    file.seek(0)
+    return _KINDS.get(start)
+
+
+def read_grid(path: str, file: IO[bytes], kind: str, sites: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The outlook that a model's file gives at the `sites`: their `site`, `latitude` and `longitude`."""
+    with reading(path):
+        if sites.empty:
+            raise InputError(
+                "a grid needs the sites' `latitude` and `longitude`: give them in the sites table"
+            )
+        try:
+            read = getattr(import_module(f"airspark.readers.grids.{kind}"), f"read_{kind}")
+            fields = read(file, sites[["latitude", "longitude"]].to_numpy(float))
+            rows = as_outlook(fields, sites["site"].tolist())
+        except ImportError as error:
+            raise InputError(f"install airspark[grids] on every worker to read it ({error})") from None
+        if rows.drop(columns=list(STAMPS)).isna().all(axis=None):
+            raise InputError("none of the sites lies where its grid has values")
+    yield rows

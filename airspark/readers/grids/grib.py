@@ -9,8 +9,7 @@ import numpy as np
 
 from airspark.air.calendar import EPOCH
 from airspark.errors import InputError
-from airspark.readers.grids.fields import BY_SHORT_NAME, USUAL_DELAY_HOURS, Field
-from airspark.readers.grids.sampling import Sampler, sampler
+from airspark.readers.grids.fields import BY_SHORT_NAME, USUAL_DELAY_HOURS, Field, Sampler, sampler
 
 _NOAA = "kwbc"
 NOAA_DELAY_HOURS = 6

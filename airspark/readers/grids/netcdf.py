@@ -12,8 +12,7 @@ from airspark.air.outlook import TOTALS
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import OUTLOOK_ONLY, VARIABLES
 from airspark.errors import InputError
-from airspark.readers.grids.fields import BY_SHORT_NAME, Field
-from airspark.readers.grids.sampling import Sampler, sampler
+from airspark.readers.grids.fields import BY_SHORT_NAME, Field, Sampler, sampler
 
 _GASES = {"o3": "ozone", "no2": "nitrogen_dioxide", "so2": "sulfur_dioxide", "co": "carbon_monoxide"}
 _STANDARD_NAMES = {

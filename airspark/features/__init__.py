@@ -1,0 +1,1 @@
+"""What the models see: each site's inputs, as known at the issue time of each day."""

@@ -1,0 +1,101 @@
+"""Which inputs moved a forecast most, in a forecaster's words."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from airspark.air.standards import POLLUTANTS
+from airspark.air.units import EXTRA
+from airspark.features.encoding import Encoder
+
+SUBJECTS = {
+    "today": "today's level",
+    "weeks": "the last weeks",
+    "hours": "the last hours",
+    "neighbours": "similar sites",
+    "distance": "air around the region",
+    "pollutants": "other pollutants",
+    "season": "season",
+    "weekday": "day of the week",
+    "chemistry": "the chemistry model",
+}
+# Under and over what was usual in training.
+WEATHER = {
+    "wind_speed": ("light wind", "strong wind"),
+    "precipitation": ("little or no rain", "rain"),
+    "mixing_height": ("shallow mixing", "deep mixing"),
+    "temperature": ("cool air", "warm air"),
+    "humidity": ("dry air", "moist air"),
+    "pressure": ("low pressure", "high pressure"),
+    "cloud_cover": ("clear skies", "cloud"),
+    "solar_radiation": ("little sun", "sunshine"),
+}
+_TOLD_AS = {"dew_point": "humidity", "dryness": "humidity", "west_wind": "wind", "south_wind": "wind"}
+_WINDS = np.array(
+    ["north", "northeast", "east", "southeast", "south", "southwest", "west", "northwest"], object
+)
+_SHOWN = 3
+_SMALLEST = 0.02  # in level; about 4% of a usual concentration
+
+
+def reasons(
+    predict: Callable[[np.ndarray], np.ndarray],
+    x: np.ndarray,
+    encoder: Encoder,
+    columns: np.ndarray,
+    lift: np.ndarray,
+    terms: np.ndarray | None = None,
+) -> np.ndarray:
+    """Set each subject's inputs to their means in turn, and name those that change the forecast most.
+
+    `x` has the encoder's `columns`. Outside `predict`, today's level adds `lift`, and each input its `terms`.
+    """
+    names = encoder.names[columns].tolist()
+    subject_of = list(map(_subject, names))
+    subjects = list(
+        dict.fromkeys([("today", False), *(each for each in subject_of if each != ("age", False))])
+    )
+    whole, effects = predict(x), np.zeros((len(x), len(subjects)), np.float32)
+    words = np.empty(effects.shape, object)
+    for number, subject in enumerate(subjects):
+        own = np.array([each == subject for each in subject_of])
+        effects[:, number] = whole - predict(x * ~own) + (0 if terms is None else terms[:, own].sum(axis=1))
+        words[:, number] = SUBJECTS.get(subject[0]) or _weather(*subject, x[:, own], encoder, columns[own])
+    effects[:, 0] += lift
+    largest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_SHOWN]
+    moves, said = (np.take_along_axis(each, largest, axis=1) for each in (effects, words))
+    said = said + np.array([" (down); ", " (up); "], object)[(moves > 0).astype(int)]
+    return np.array(["".join(row)[:-2] for row in np.where(np.abs(moves) < _SMALLEST, "", said)], object)
+
+
+def _subject(name: str) -> tuple[str, bool]:
+    """A key of SUBJECTS, a user's variable or a kind of weather, and whether it is forecast."""
+    group, variable = name.split("/")[0], _variable(name)
+    if group == "extra":
+        return EXTRA + variable, False
+    if group in (*SUBJECTS, "age"):
+        return group, False
+    return ("chemistry" if variable in POLLUTANTS else _TOLD_AS.get(variable, variable)), "outlook" in group
+
+
+def _variable(name: str) -> str:
+    return re.split("[ :]", name.split("/", 1)[1])[0]
+
+
+def _weather(kind: str, forecast: bool, x: np.ndarray, encoder: Encoder, columns: np.ndarray) -> np.ndarray:
+    """Each row's words for a kind of weather or a user's variable, whose first input is its day's mean."""
+    variables = [_variable(name) for name in encoder.names[columns]]
+    if kind == "wind":
+        values = x * encoder.spread[columns] + encoder.centre[columns]
+        west, south = (
+            values[:, variables.index(name)] if name in variables else np.zeros(len(x))
+            for name in ("west_wind", "south_wind")
+        )
+        words = _WINDS[np.rint(np.arctan2(-west, -south) / (np.pi / 4)).astype(int)] + " wind"
+    else:
+        other = kind.removeprefix(EXTRA).replace("_", " ")
+        words = np.array(WEATHER.get(kind, (f"low {other}", f"high {other}")), object)[
+            (x[:, 0] > 0).astype(int)
+        ]
+    return words if forecast else words + " lately"

@@ -1,0 +1,1 @@
+"""From files to the daily table: parsing, fetched weather and the plausibility checks."""

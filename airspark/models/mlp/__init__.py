@@ -1,1 +1,0 @@
-"""The metaplasticity multilayer perceptron, trained many nets at a time."""

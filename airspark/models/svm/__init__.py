@@ -1,1 +1,0 @@
-"""Support vector machines: the solver, bagging and boosting, partitions and votes."""

@@ -1,0 +1,252 @@
+"""The commands that train and forecast, step by step. Each returns the exit status."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from airspark.air.calendar import to_date
+from airspark.config import Settings
+from airspark.console import log_crash, notice
+from airspark.errors import AirsparkError, InputError
+from airspark.ingest import clock
+from airspark.ingest.dataset import DailyDataset
+from airspark.operations.gate import count_refusal, gate
+from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, replace_deliveries
+from airspark.operations.job import Job, explain, sources_of, start
+from airspark.operations.publish import issue_forecast, republish
+from airspark.operations.serving import add_version, train_candidate
+from airspark.operations.versions import settings_as_trained
+from airspark.readers.sources import Source
+from airspark.store.damage import held_parts
+from airspark.store.layout import Store
+from airspark.store.manifest import Decision
+from airspark.store.rebuild import RECOVERED, RebuiltStore
+from airspark.store.transaction import begin
+
+SUSPECTS_NAMED = 10
+
+
+def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -> int:
+    """Make `patterns` the store's whole input, then train, forecast and report, in one commit."""
+    sources = find_inputs(patterns, settings)
+    with start("run", settings) as job:
+        if job.manifest.incremental:
+            raise InputError(
+                f"`ingest` or `nightly` has added to {job.store.root}, and `run` would withdraw those "
+                "deliveries: use `ingest`, `train` and `forecast`, or another --store"
+            )
+        if job.manifest.held:
+            raise InputError(f"a rollback holds {job.store.root}: run `airspark models rollback --release`")
+        until = clock.issue_day(as_of, settings)
+        replace_deliveries(job, sources)
+        job.transaction.change(serving={}, decisions={})
+        days, issue_day = _days(job, until)
+        days.require_whole()
+        _train(job, days, issue_day)
+        issue_forecast(job, days, issue_day, as_of)
+    return job.summary.status
+
+
+def train_step(settings: Settings, as_of: str | None = None) -> int:
+    Store(settings.store).require(tables=False)
+    with start("train", settings) as job:
+        _train(job, *_days(job, clock.issue_day(as_of, settings)))
+        job.transaction.commit()
+        state = "held back by the rollback" if job.manifest.held else "serving"
+        notice(f"Trained version {job.summary.version}, now {state}.")
+    return job.summary.status
+
+
+def forecast_step(settings: Settings, as_of: str | None = None) -> int:
+    settings = settings_as_trained(Store(settings.store), settings)
+    with start("forecast", settings, "publish") as job:
+        issue_forecast(job, *_days(job, clock.issue_day(as_of, settings)), as_of)
+    return job.summary.status
+
+
+def report_step(settings: Settings) -> int:
+    with start("report", settings_as_trained(Store(settings.store), settings), "publish") as job:
+        if not job.manifest.published:
+            raise InputError(f"the store {job.store.root} has no forecast yet: run `airspark forecast`")
+        republish(job, job.manifest.published)
+    return job.summary.status
+
+
+def _days(job: Job, until: int | None) -> tuple[DailyDataset, int]:
+    days = job.days(until)
+    if until is not None:
+        return days, until
+    issue_day = clock.latest_issue_day(days, job.settings)
+    return days if issue_day == days.issue_day() else job.days(issue_day), issue_day
+
+
+def _train(job: Job, days: DailyDataset, issue_day: int) -> None:
+    """Training by hand skips the gate: it is how an operator overrules it."""
+    candidate = train_candidate(job, days, issue_day)
+    reason = f"trained by `{job.summary.command}`, with no gate"
+    decisions = {
+        name: Decision(outcome="accepted", reason=reason, gated=False, skill=model.skill)
+        for name, model in candidate.models.items()
+    }
+    add_version(job, candidate, decisions)
+
+
+def nightly(settings: Settings, as_of: str | None = None) -> int:
+    """Ingest what is new, retrain, gate, forecast, verify and publish. Returns the exit status."""
+    if not settings.timezone:
+        raise InputError(
+            '`nightly` needs the network\'s time zone in its config, as in timezone = "Europe/Madrid"'
+        )
+    if not settings.inputs:
+        raise InputError('`nightly` needs its files in its config, as in inputs = ["/data/inbox"]')
+    as_of = as_of or "now"
+    with start("nightly", settings) as job:
+        issue_day = clock.issue_day(as_of, settings)
+        assert issue_day is not None
+        ingest_inputs(job)
+        days = job.days(issue_day)
+        if as_of != "now" and is_past(job, issue_day):
+            make_up_night(job, days, issue_day, as_of)
+        else:
+            retrain(job, days, issue_day)
+            _report_refusals(job)
+            issue_forecast(job, days, issue_day, as_of)
+    return job.summary.status
+
+
+def ingest_inputs(job: Job) -> None:
+    found: dict[str, Source] = {}
+    for pattern in job.settings.inputs:
+        try:
+            found |= {source.path: source for source in find_inputs([pattern], job.settings)}
+        except InputError as error:
+            job.set_aside(pattern, str(error))
+    for failure in add_changed(
+        job, sorted(found.values(), key=lambda source: (source.modified, source.path))
+    ):
+        job.set_aside(failure.path, failure.message)
+    if not job.manifest.deliveries and not job.manifest.broken_entries:
+        raise InputError(f"no readings could be read from {', '.join(job.settings.inputs)}")
+    # Committed before training, because a feed may overwrite today's file tomorrow.
+    commit_deliveries(job)
+
+
+def retrain(job: Job, days: DailyDataset, issue_day: int) -> None:
+    """Train a version and put it to the gate. A failure is a warning."""
+    try:
+        candidate = train_candidate(job, days, issue_day)
+        decisions = gate(job, days, candidate)
+    except Exception as error:
+        log_crash("Training failed.", error)
+        serving = [name for name in job.manifest.serving if name in (job.settings.pollutants or [name])]
+        failed = Decision(outcome="failed", reason=explain(error))
+        job.summary.decisions = {name: count_refusal(job, name, failed) for name in serving}
+        job.transaction.change(decisions=job.manifest.decisions | job.summary.decisions)
+        answer = "the last good model" if serving else "fallbacks"
+        job.warn(
+            f"Training failed ({failed.reason}), so the forecast comes from {answer}.", stale=not serving
+        )
+    else:
+        add_version(job, candidate, decisions)
+
+
+def _report_refusals(job: Job) -> None:
+    for pollutant, decision in job.summary.decisions.items():
+        if decision.outcome == "refused":
+            job.warn(f"The new {pollutant} model was turned down: {decision.reason}.")
+        elif decision.outcome != "failed":
+            notice(f"The new {pollutant} model was {decision.outcome}: {decision.reason}.")
+        if decision.refusals >= job.settings.nightly.max_refusals:
+            paths = list(decision.suspects.values())
+            more = f" and {len(paths) - SUSPECTS_NAMED} more" if len(paths) > SUSPECTS_NAMED else ""
+            job.warn(
+                f"No new {pollutant} model has passed in {decision.refusals} tries. Suspect deliveries: "
+                f"{', '.join(paths[:SUSPECTS_NAMED]) or 'none'}{more}. Retract a bad one with "
+                "`airspark ingest --withdraw FILE`, or accept them with `airspark train --config FILE.toml`.",
+                stale=True,
+            )
+
+
+def is_past(job: Job, issue_day: int) -> bool:
+    """Whether the publication or a serving model is of a later night."""
+    manifest = job.manifest
+    trained = [manifest.version(number).issue_day for number in manifest.serving.values()]
+    return _is_overtaken(job, issue_day, [*trained, *(issue.day for issue in manifest.issues[-1:])])
+
+
+def make_up_night(job: Job, days: DailyDataset, issue_day: int, as_of: str) -> None:
+    """Train and forecast as that night would have, and leave the newer model and forecast in place."""
+    candidate, before = train_candidate(job, days, issue_day), job.manifest.decisions
+    decisions = {
+        name: Decision(outcome="held", reason="trained for a past night", gated=False, skill=model.skill)
+        for name, model in candidate.models.items()
+    }
+    add_version(job, candidate, decisions)
+    job.transaction.change(decisions=before)
+    job.transaction.assume(serving=dict.fromkeys(candidate.models, job.manifest.versions[-1].number))
+    with job.transaction.publishing():
+        published = [issue.day for issue in job.manifest.issues[-1:]]
+        is_old = _is_overtaken(job, issue_day, published)
+        issue_forecast(job, days, issue_day, as_of, publish=not is_old)
+    if is_old:
+        job.summary.issue_day = to_date(issue_day)
+        notice(
+            f"Kept the forecast of {to_date(issue_day)}, which `export forecasts` and `verify` include. "
+            f"That of {to_date(published[0])} is newer, and stays published."
+        )
+
+
+def _is_overtaken(job: Job, issue_day: int, days: list[int]) -> bool:
+    """A day in the future is a slip of the hand, and must not block every night up to it."""
+    today = clock.issue_day("now", job.settings) or issue_day
+    return any(issue_day < day <= today + 1 for day in days)
+
+
+def repair(settings: Settings, accept_loss: bool = False) -> int:
+    """Rebuild the manifest, mend damaged files, and train again if the serving model is one of them.
+
+    Returns 3 if some readings cannot be mended, unless `accept_loss` gives them up.
+    """
+    with begin(RebuiltStore(settings.store), "work") as transaction:
+        transaction.commit()
+    with suppress(AirsparkError):  # The store may have no model to take the settings from.
+        settings = settings_as_trained(Store(settings.store), settings)
+    with start("repair", settings) as job:
+        job.check(held_parts(job.manifest))
+        job.check_outlooks()
+        if accept_loss:
+            _give_up(job)
+        before = job.transaction.committed
+        sites = len(job.readings.sites)
+        job.transaction.commit()
+        if sites and (lost := set(before.serving.values()) - set(job.manifest.serving.values())):
+            issue_day = before.version(max(lost)).issue_day
+            retrain(job, job.days(issue_day), issue_day)
+            job.transaction.commit()
+        _report(job, sites)
+    return job.summary.status
+
+
+def _give_up(job: Job) -> None:
+    """Keep what is sound of each damaged delivery. It is read again if its file ever returns."""
+    manifest = job.manifest
+    broken = {entry.delivery.hash: entry.delivery for entry in manifest.broken_entries}
+    job.change_parts({key: manifest.sound_parts(delivery) for key, delivery in broken.items()})
+    log = [
+        e.model_copy(update={"read_with": ""}) if e.delivery.hash in broken else e for e in job.manifest.log
+    ]
+    job.transaction.change(log=tuple(log), seen={} if broken else manifest.seen)
+    if broken:
+        job.warn(f"Gave up the damaged readings of {sources_of(list(broken.values()))}.")
+
+
+def _report(job: Job, sites: int) -> None:
+    manifest = job.manifest
+    notice(
+        f"{job.store.root} holds {len(manifest.deliveries):,} deliveries of {sites:,} sites, "
+        f"{len(manifest.versions)} model versions and {len(manifest.issues):,} issued forecasts."
+    )
+    if recovered := sum(delivery.format == RECOVERED for delivery in manifest.deliveries):
+        notice(
+            f"{recovered:,} deliveries were recovered from their readings alone. Their files may count as "
+            "new if they are ingested again, so keep withdrawn ones out of the inbox."
+        )

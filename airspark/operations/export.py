@@ -1,0 +1,198 @@
+"""A store's tables for other programs: current rows only, with real types and nulls."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import filter as matching
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airspark.air.daily import SiteSeries
+from airspark.air.plausibility import Review, reviewed
+from airspark.air.standards import POLLUTANTS
+from airspark.config import Settings
+from airspark.console import notice
+from airspark.errors import DamagedFileError, InputError
+from airspark.ingest import daily_values
+from airspark.ingest.daily_values import plain_schema, plain_table
+from airspark.operations.versions import load_model, settings_as_trained
+from airspark.store.damage import damaged_files
+from airspark.store.files import read_table, remove, write_table
+from airspark.store.layout import Store
+from airspark.store.manifest import READINGS, Issue, Manifest, issues_that_count
+from airspark.store.readings import Readings
+
+# One process writes this many readings in about the time that Spark would save.
+_ROWS_WITHOUT_SPARK = 30_000_000
+_DAYS_PER_FILE = 32
+_FORECAST_KEYS = ["site", "pollutant", "issued", "horizon"]
+
+Piece = Callable[[], pa.Table]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table as functions, each of which makes some of its rows and can be sent to an executor."""
+
+    schema: pa.Schema
+    pieces: Sequence[Piece]
+    is_large: bool = False
+
+    def piece(self, number: int) -> pa.Table:
+        """With null in place of an empty text."""
+        table = self.pieces[number]().cast(self.schema)
+        columns = [
+            pc.if_else(pc.equal(c, ""), None, c) if c.type == pa.string() else c for c in table.columns
+        ]
+        return pa.table(columns, schema=self.schema)
+
+
+def open_table(name: str, settings: Settings) -> Table:
+    """One of TABLES. Settings that are not given are those of the serving model, if there is one."""
+    if name not in TABLES:
+        raise InputError(f"there is no table {name!r}; write one of {', '.join(TABLES)}")
+    store = Store(settings.store)
+    manifest = store.require()
+    if manifest.versions:
+        settings = settings_as_trained(store, settings).model_copy(update={"pollutants": settings.pollutants})
+    return TABLES[name](store, manifest, settings)
+
+
+def file_pattern(name: str) -> str:
+    return f"{name}-{'[0-9]' * 5}.parquet"
+
+
+def export(name: str, settings: Settings, out: str) -> None:
+    """Write a table to the folder `out` as NAME-00000.parquet and so on, in place of an earlier export."""
+    table = open_table(name, settings)
+    if not table.pieces:
+        table = Table(table.schema, [table.schema.empty_table])
+    names = [f"{name}-{number:05d}.parquet" for number in range(len(table.pieces))]
+    write, numbers = partial(_write, table, [f"{out}/{each}" for each in names]), range(len(names))
+    if table.is_large:
+        from airspark.cluster.session import connect
+
+        with connect(settings.master) as cluster:
+            counts = cluster.map(write, numbers, label=f"Exporting {name}")
+    else:
+        counts = list(map(write, numbers))
+    found = set(matching(Store(out).names(""), file_pattern(name)))
+    if not found.issuperset(names):
+        raise InputError(
+            f"the executors' files are not in {out}: give an --out that they and the driver share"
+        )
+    for earlier in found.difference(names):
+        remove(f"{out}/{earlier}")
+    notice(f"Wrote {sum(counts):,} rows of {name} to {out}")
+
+
+def _write(table: Table, urls: Sequence[str], number: int) -> int:
+    write_table(urls[number], rows := table.piece(number))
+    return len(rows)
+
+
+def _readings(store: Store, manifest: Manifest, settings: Settings) -> Table:
+    readings = sound_readings(store, manifest, settings)
+    rows = partial(plain_table, places=readings.sites, settings=settings)
+    return _by_sites(readings, rows, plain_schema(settings))
+
+
+def _daily(store: Store, manifest: Manifest, settings: Settings) -> Table:
+    reviews = manifest.reviews
+
+    def rows(sites: Iterable[SiteSeries]) -> pa.Table:
+        return daily_values.daily_table((_without_rejected(series, reviews) for series in sites), settings)
+
+    return _by_sites(sound_readings(store, manifest, settings), rows, daily_values.SCHEMA)
+
+
+def _without_rejected(series: SiteSeries, reviews: Sequence[Review]) -> SiteSeries:
+    days = range(series.first_day, series.first_day + series.days)
+    for per_day, columns in ((24, series.hourly), (1, series.published)) if reviews else ():
+        for pollutant in columns.keys() & POLLUTANTS:
+            rejected = reviewed(reviews, pollutant, [series.site], days, per_day)[1]
+            columns[pollutant][rejected.reshape(columns[pollutant].shape)] = np.nan
+    return series
+
+
+def sound_readings(store: Store, manifest: Manifest, settings: Settings) -> Readings:
+    if damaged := damaged_files(store, Manifest(log=manifest.log)):
+        raise DamagedFileError(f"{store.url(min(damaged))} is damaged or missing: run `airspark repair`")
+    return Readings(store.url(READINGS), manifest.deliveries, settings)
+
+
+def _by_sites(
+    readings: Readings, rows: Callable[[Iterable[SiteSeries]], pa.Table], schema: pa.Schema
+) -> Table:
+    batches = readings.network.chunks(readings.sites["site"])
+    pieces = [partial(lambda sites: rows(readings.load(sites)), batch) for batch in batches]
+    return Table(schema, pieces, readings.sites["rows"].sum() > _ROWS_WITHOUT_SPARK)
+
+
+def _forecasts(store: Store, manifest: Manifest, settings: Settings) -> Table:
+    """The columns are those of the latest forecast. In older ones, any that were added since are null."""
+    if not manifest.issues:
+        raise InputError(f"the store {store.root} has no forecast yet: run `airspark forecast`")
+    latest = _issued(store.root, manifest.issues[-1])
+    types = {field.name: pa.string() if field.type == pa.null() else field.type for field in latest.schema}
+    types |= {"date": pa.date32(), "issued": pa.date32(), "issued_at": pa.timestamp("us")}
+    schema = pa.schema(types | {"observed": pa.float64()})
+    groups: dict[int, list[Issue]] = {}
+    for issue in issues_that_count(manifest.issues):
+        groups.setdefault(issue.day // _DAYS_PER_FILE, []).append(issue)
+    return Table(schema, [partial(_last_issued, store.root, groups[key], schema) for key in sorted(groups)])
+
+
+def _last_issued(root: str, issues: Sequence[Issue], schema: pa.Schema) -> pa.Table:
+    """A forecast that was issued twice counts as last issued."""
+    tables = []
+    for table in (_issued(root, issue) for issue in issues):
+        columns = [
+            table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names
+        ]
+        tables.append(pa.table(columns, schema.names).cast(schema))
+    table = pa.concat_tables(tables)
+    keys: pd.DataFrame = table.select(_FORECAST_KEYS).to_pandas()
+    return table.take(keys.drop_duplicates(keep="last").sort_values(_FORECAST_KEYS).index.to_numpy())
+
+
+def _issued(root: str, issue: Issue) -> pa.Table:
+    """With observations, if it has been scored."""
+    with suppress(FileNotFoundError, DamagedFileError):
+        return read_table(f"{root}/{issue.paths[1]}")
+    return read_table(f"{root}/{issue.path}")
+
+
+def _svms(store: Store, manifest: Manifest, settings: Settings) -> Table:
+    from airspark.spark.svm_table import EXPORTED, exported_svms
+
+    if not manifest.serving:
+        raise InputError(f"the store {store.root} has no model yet: run `airspark train`")
+    models = [load_model(store, manifest.version(n), name) for name, n in sorted(manifest.serving.items())]
+    by_region = [model.model_copy(update={"regions": [each]}) for model in models for each in model.regions]
+    return Table(
+        EXPORTED,
+        [partial(lambda one: next(exported_svms(one), EXPORTED.empty_table()), each) for each in by_region],
+    )
+
+
+def _deliveries(store: Store, manifest: Manifest, settings: Settings) -> Table:
+    """Every delivery, in winning order."""
+    types = dict.fromkeys(("hash", "path", "status", "format"), pa.string())
+    types |= dict.fromkeys(("size", "read", "kept"), pa.int64())
+    schema = pa.schema(types | dict.fromkeys(("first_day", "last_day"), pa.date32()))
+    rows = [dict(entry.delivery, status=entry.status) for entry in manifest.log]
+    return Table(schema, [lambda: pa.Table.from_pylist(rows, schema)])
+
+
+TABLES = {
+    "readings": _readings,
+    "daily": _daily,
+    "forecasts": _forecasts,
+    "svms": _svms,
+    "deliveries": _deliveries,
+}

@@ -1,0 +1,400 @@
+"""What every command that changes the store shares: its transaction, its cluster and its summary."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import date, datetime
+from functools import cache, cached_property, partial
+
+from pydantic import BaseModel
+
+from airspark.cluster.dispatch import Cluster
+from airspark.cluster.mapper import LocalExecutor, Mapper
+from airspark.cluster.session import connect
+from airspark.config import Settings
+from airspark.console import log_crash, named, notice, recording, warn
+from airspark.errors import DamagedFileError, InputError
+from airspark.ingest import clock
+from airspark.ingest.dataset import DailyDataset, updated_days
+from airspark.ingest.parse import cost, parse
+from airspark.ingest.update import Sources
+from airspark.ingest.weather import fetch_weather
+from airspark.operations.outlooks import stored_outlooks, update_outlooks
+from airspark.readers.formats import publishers
+from airspark.readers.sources import WEB, Source, find_sources, with_filesystem
+from airspark.store.daily_index import DailyCache, stored_table
+from airspark.store.damage import damaged_files, damaged_model_files, held_parts, mend_from_copies, unsound
+from airspark.store.files import write_bytes
+from airspark.store.layout import Store
+from airspark.store.manifest import READINGS, Decision, Delivery, Manifest, Part
+from airspark.store.outlooks import Outlooks
+from airspark.store.outputs import write_summary
+from airspark.store.readings import Readings
+from airspark.store.transaction import Lease, Transaction, begin
+from airspark.urls import without_secrets
+
+STALE = 3
+# The settings that are applied as a file is parsed. The others apply whenever the store is read.
+PARSING_SETTINGS = {
+    "units",
+    "formats",
+    "date_order",
+    "decimal",
+    "encoding",
+    "eea_clocks",
+    "extra_columns",
+    "purpleair_correction",
+}
+# The driver reads this much text in less time than a Spark job takes.
+DRIVER_BYTES = 16_000_000
+# It forecasts this many in less time than Spark takes to start.
+DRIVER_MONITORS = 4000
+
+FOLDERS_CHECKED = 8
+
+
+class Summary(BaseModel):
+    command: str
+    run: str
+    started: datetime
+    seconds: float = 0
+    status: int = 0
+    error: str | None = None
+    parsed: list[str] = []
+    hashes: list[str] = []  # of the parsed files
+    repeats: int = 0  # files whose content the store had already
+    unchanged: int = 0  # files that were not opened
+    withdrawn: list[str] = []
+    set_aside: dict[str, str] = {}  # file or site: why
+    version: int | None = None  # the one that this run trained
+    decisions: dict[str, Decision] = {}
+    skipped: dict[str, str] = {}  # pollutant: why it has no model
+    serving: dict[str, int] = {}
+    issue_day: date | None = None
+    forecasts: int = 0
+    alerts: int = 0
+    warnings: list[str] = []
+
+
+class Job:
+    def __init__(self, command: str, settings: Settings, transaction: Transaction, stack: ExitStack) -> None:
+        self.settings = settings
+        self.transaction = transaction
+        self.store = transaction.store
+        self.summary = Summary(command=command, run=transaction.run, started=clock.now())
+        self.sources: Sequence[Source] = ()
+        self.parsed: Sequence[Delivery] = ()
+        self._outlooks: Outlooks | None = None
+        self._checked: set[str] = set()
+        self._stack = stack
+        self._log = stack.enter_context(recording(self.summary.warnings))
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.transaction.manifest
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        """Started on first use, so that a refusal does not wait for the JVM."""
+        cluster = self._stack.enter_context(connect(self.settings.master))
+        check_executors(cluster, self.transaction.scratch, self.sources)
+        return cluster
+
+    def mapper(self, cost: float) -> Mapper:
+        """Where to do work that takes as long as reading `cost` bytes of text."""
+        return LocalExecutor() if cost <= DRIVER_BYTES and self.summary.command != "run" else self.cluster
+
+    def forecaster(self, days: DailyDataset) -> Mapper:
+        """Where to forecast one night. Spark is not started for that alone unless the network is large."""
+        is_small = len(days.summary) <= DRIVER_MONITORS
+        return LocalExecutor() if is_small and "cluster" not in vars(self) else self.cluster
+
+    @cached_property
+    def read_with(self) -> str:
+        """A digest of the settings that files are parsed under."""
+        text = self.settings.model_dump_json(include=PARSING_SETTINGS)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+    def change_deliveries(self, deliveries: Iterable[Delivery]) -> None:
+        """Put these in the place of those with their hashes."""
+        new = {each.hash: each for each in deliveries}
+        log = [
+            e.model_copy(update={"delivery": new.get(e.delivery.hash, e.delivery)}) for e in self.manifest.log
+        ]
+        self.transaction.change(log=tuple(log))
+
+    def change_parts(self, parts: Mapping[str, list[Part]]) -> None:
+        """Say, by hash, where some deliveries' readings now are."""
+        moved = (e.delivery for e in self.manifest.log if e.delivery.hash in parts)
+        self.change_deliveries(each.model_copy(update={"parts": parts[each.hash]}) for each in moved)
+
+    def check(self, parts: Iterable[Part]) -> bool:
+        """Whether these readings are sound. If not, all are checked, and read again where possible."""
+        if not self._damaged_among(parts):
+            return True
+        self._damaged_among(held_parts(self.manifest))
+        if self.transaction.holds("work"):
+            mend_readings(self)
+        vars(self).pop("readings", None)
+        return False
+
+    def _damaged_among(self, parts: Iterable[Part]) -> list[str]:
+        """A run checks a file once, and trusts those that it wrote."""
+        names = {name for part in parts for name in part.files if not name.startswith(self.transaction.run)}
+        damaged = unsound(self.store, (f"{READINGS}/{name}" for name in names - self._checked))
+        self._checked |= names
+        self.transaction.assume(damaged=self.manifest.damaged.union(damaged))
+        return damaged
+
+    def _require_sound(self, parts: Iterable[Part]) -> None:
+        if not self.check(parts):
+            raise DamagedFileError("stored readings are damaged: run `airspark repair`")
+
+    def check_outlooks(self) -> None:
+        held = tuple(entry for entry in self.manifest.outlooks if entry.status == "held")
+        for text in check_files(self.transaction, Manifest(outlooks=held)):
+            self.warn(text)
+
+    @cached_property
+    def readings(self) -> Readings:
+        """The deliveries that count. Not to be used before this run has made its changes to them."""
+        try:
+            readings = Readings(self.store.url(READINGS), self.manifest.deliveries, self.settings)
+        except (DamagedFileError, FileNotFoundError):
+            if self.check(held_parts(self.manifest)):
+                raise
+            return self.readings
+        broken = (entry.delivery for entry in self.manifest.broken_entries)
+        for path, deliveries in self.manifest.by_damaged_file(broken).items():
+            self.warn(
+                f"{self.store.url(path)} is damaged or missing, so its readings are left out. They came from "
+                f"{sources_of(deliveries)}: ingest that again, or see `airspark repair --help`.",
+                stale=True,
+            )
+        self._check_purpleair()
+        return readings
+
+    def _check_purpleair(self) -> None:
+        """A file that is no longer among the inputs stays as it was first read."""
+        corrects = self.settings.purpleair_correction
+        other = publishers.RAW if corrects else publishers.CORRECTED
+        if paths := [each.path for each in self.manifest.deliveries if other in each.format.split(", ")]:
+            self.warn(
+                f"PurpleAir's readings from {named(paths, 3)} were stored "
+                f"{'without' if corrects else 'with'} EPA's correction, unlike new ones. "
+                "Ingest them again, withdraw them, or change `purpleair_correction`."
+            )
+
+    def outlooks(self, until: int | None) -> Outlooks:
+        """The archive of outlooks, which the first call brings up to date for the issue day."""
+        if self._outlooks is None:
+            self.check_outlooks()
+            command, network, failed = self.summary.command, self.readings.network, {}
+            if command in ("run", "train", "forecast", "nightly"):
+                for warning in fetch_weather(
+                    self.readings, self.settings, until, trains=command != "forecast"
+                ):
+                    self.warn(warning)
+                before = self.manifest.outlooks
+                failed = update_outlooks(self.mapper, self.transaction, network, self.settings)
+                # Not left until after the training, which may fail while a feed overwrites its file.
+                if command in ("train", "nightly") and self.manifest.outlooks != before:
+                    self.transaction.commit()
+            self._outlooks = stored_outlooks(self.transaction, network, self.settings, failed)
+        return self._outlooks
+
+    @cached_property
+    def _daily_table(self) -> DailyCache:
+        return self._stack.enter_context(stored_table(self.transaction))
+
+    def days(self, until: int | None) -> DailyDataset:
+        """The store's readings by day. A site that cannot be read is set aside."""
+        if not self.readings.deliveries:
+            raise InputError(
+                f"the store {self.store.root} holds no readings: add some with `airspark ingest`"
+            )
+        outlooks, scratch = self.outlooks(until), f"{self.transaction.scratch}/days"
+        read_with = {e.delivery.hash: e.read_with for e in (*self.manifest.log, *self.manifest.outlooks)}
+        sources = Sources(
+            self.readings, outlooks, self.manifest.reviews, read_with, check=self._require_sound
+        )
+        try:
+            days = updated_days(
+                lambda: self.cluster, self._daily_table, sources, self.settings, scratch, until
+            )
+        except DamagedFileError:
+            if sources.readings is self.readings:
+                raise
+            return self.days(until)  # with what has been mended, and without what could not be
+        for name, reason in days.failed.items():
+            self.set_aside(name, reason)
+        return days
+
+    def set_aside(self, name: str, reason: str) -> None:
+        name, reason = without_secrets(name), without_secrets(reason)
+        self.summary.set_aside[name] = reason
+        notice(f"Set aside {name}: {reason.removeprefix(name).lstrip(':, ')}")
+
+    def warn(self, text: str, stale: bool = False) -> None:
+        """With `stale`, the results are stale or in doubt, and the exit status is 3."""
+        warn(text)
+        if stale:
+            self.summary.status = STALE
+
+    def record(self) -> None:
+        self.summary.seconds = round((clock.now() - self.summary.started).total_seconds(), 2)
+        self.summary.parsed = [delivery.path for delivery in self.parsed]
+        self.summary.hashes = [delivery.hash for delivery in self.parsed]
+        self.summary.serving = self.transaction.committed.serving
+        write_summary(self.transaction, self.summary.model_dump_json(indent=2).encode(), self._log.getvalue())
+
+
+@contextmanager
+def start(command: str, settings: Settings, lease: Lease = "work") -> Iterator[Job]:
+    """Hold the store and check its files. A summary and a log are left at the end."""
+    with begin(Store(settings.store), lease) as transaction, ExitStack() as stack:
+        job = Job(command, settings, transaction, stack)
+        try:
+            for text in check_files(
+                transaction, transaction.manifest.model_copy(update={"log": (), "outlooks": ()})
+            ):
+                job.warn(text)
+            # `run` replaces the models, and `ingest` does not use them.
+            for text, none_left in check_models(transaction) if command not in ("run", "ingest") else ():
+                job.warn(text, stale=none_left and lease == "publish")
+            yield job
+        except InputError:
+            raise  # Bad input leaves no trace.
+        except Exception as error:
+            job.summary.status, job.summary.error = getattr(error, "exit_status", 1), explain(error)
+            log_crash("The run failed.", error)
+            # The store itself may be what failed.
+            with suppress(Exception):
+                job.store.require(tables=False)
+                job.record()
+            raise
+        job.record()
+
+
+def explain(error: Exception) -> str:
+    """One line. Spark's messages are stack traces, whose last line that is not a frame is the cause."""
+    lines = [line for line in without_secrets(str(error)).splitlines() if line[:1].strip()]
+    return lines[-1] if lines else type(error).__name__
+
+
+def check_executors(cluster: Cluster, scratch: str, sources: Sequence[Source]) -> None:
+    """Raise an InputError unless a task on each core sees the inputs and can write to the store."""
+    if cluster.local:
+        return
+    write_bytes(f"{scratch}/driver", b"", durable=False)
+    one_per_folder = {posixpath.dirname(source.path): source.path for source in sources}
+    inputs = [
+        path
+        for path in list(one_per_folder.values())[:FOLDERS_CHECKED]
+        if not path.startswith(WEB) and _exists(path)
+    ]
+    problems = cluster.map(partial(_problem, scratch, inputs), range(cluster.cores))
+    if problem := next(filter(None, problems), None):
+        raise InputError(
+            f"the executors cannot {problem}. Put the inputs and the store on an object store, or on a "
+            "disk that every worker mounts at the same path, and give the workers access to it"
+        )
+
+
+def _problem(scratch: str, inputs: Sequence[str], task: int) -> str | None:
+    store = scratch.rsplit("/", 2)[0]
+    try:
+        if not _exists(f"{scratch}/driver"):
+            return f"see the store {store}"
+        write_bytes(f"{scratch}/executor-{task}", b"", durable=False)
+        return next((f"see the input {path}" for path in inputs if not _exists(path)), None)
+    except Exception as error:  # Each filesystem has its own errors for credentials and packages.
+        return f"use the store {store} or the inputs ({error})"
+
+
+def _exists(url: str) -> bool:
+    return with_filesystem(url, lambda filesystem, path: filesystem.exists(path))
+
+
+def check_files(transaction: Transaction, among: Manifest) -> Iterator[str]:
+    """Of the files in `among`, mend what has a copy and note the rest as `damaged`. Yields warnings."""
+    store = transaction.store
+    damaged = damaged_files(store, among)
+    done = dict(mend_from_copies(transaction, damaged))
+    if damaged:  # Another run may have retired a file meanwhile.
+        damaged &= {*done, *transaction.manifest.paths()}
+    transaction.assume(damaged=transaction.manifest.damaged | damaged.difference(done))
+    for path in sorted(damaged):
+        yield f"{store.url(path)} was damaged or missing: {done.get(path, 'the run does without it')}."
+
+
+def check_models(transaction: Transaction) -> Iterator[tuple[str, bool]]:
+    """Serve the last sound version in place of a damaged one. Yields warnings, and whether none is left."""
+    store, manifest = transaction.store, transaction.manifest
+
+    @cache
+    def faults(number: int) -> list[str]:
+        return damaged_model_files(store, manifest.version(number))
+
+    serving = {}
+    for pollutant, number in manifest.serving.items():
+        earlier = [
+            each.number for each in manifest.versions if each.number < number and each.accepted(pollutant)
+        ]
+        if sound := next((each for each in (number, *earlier[::-1]) if not faults(each)), None):
+            serving[pollutant] = sound
+        if sound != number:
+            instead = f"version {sound} serves {pollutant}" if sound else f"{pollutant} has no model"
+            text = (
+                f"{store.url(faults(number)[0])} is damaged or missing, so {instead} until the next training."
+            )
+            yield text, not sound
+    if serving == manifest.serving:
+        return
+    if transaction.holds("work"):
+        transaction.change(serving=serving)
+    else:
+        sound_versions = tuple(each for each in manifest.versions if not faults(each.number))
+        transaction.assume(serving=serving, versions=sound_versions)
+
+
+def mend_readings(job: Job) -> None:
+    """Look for each damaged delivery where it was read from, and among the job's files."""
+    manifest = job.manifest
+    broken = {e.delivery.hash: e.delivery for e in manifest.broken_entries if e.read_with == job.read_with}
+    if not broken:
+        return
+    # A file that has been written again since holds the same days, so it is read again whole.
+    for entry in manifest.log:
+        if entry.status == "held" and entry.delivery.base in broken and entry.read_with == job.read_with:
+            broken[entry.delivery.hash] = entry.delivery
+    sizes, paths = ({getattr(each, name) for each in broken.values()} for name in ("size", "path"))
+    sources = {
+        each.public_path: each for each in job.sources if each.size in sizes or each.public_path in paths
+    }
+    for path in paths - set(sources):
+        with suppress(InputError):
+            sources |= {each.public_path: each for each in find_sources([path], required=False)}
+    others = {entry.delivery.hash for entry in manifest.log} - set(broken)
+    mapper, folder = job.mapper(sum(map(cost, sources.values()))), f"{job.transaction.run}-mended"
+    results = parse(
+        mapper,
+        list(sources.values()),
+        job.store.url(READINGS),
+        job.settings,
+        others,
+        folder,
+        history=manifest.deliveries,
+    )
+    found = {each.hash: each for each in results if isinstance(each, Delivery) and each.hash in broken}
+    job.change_deliveries(
+        broken[key].model_copy(update={"parts": each.parts, "base": "", "repeats": []})
+        for key, each in found.items()
+    )
+    for path, deliveries in manifest.by_damaged_file(broken[key] for key in found).items():
+        job.warn(f"{job.store.url(path)} was damaged, and {sources_of(deliveries)} has been read again.")
+
+
+def sources_of(deliveries: Sequence[Delivery]) -> str:
+    return named([delivery.path for delivery in deliveries], 3)

@@ -1,0 +1,166 @@
+"""Scoring issued forecasts as their observations arrive, and again if those are revised."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from airspark.air.calendar import day_number, to_dates
+from airspark.air.scores import Tally, merge, scores, tally
+from airspark.air.standards import POLLUTANTS, Standard, get_standard
+from airspark.cluster.mapper import LocalExecutor
+from airspark.cluster.session import connect
+from airspark.config import Settings
+from airspark.console import notice
+from airspark.errors import InputError
+from airspark.ingest.dataset import DailyDataset, updated_days
+from airspark.ingest.outlooks import read_outlooks
+from airspark.ingest.update import Sources
+from airspark.operations.export import sound_readings
+from airspark.operations.job import Job
+from airspark.operations.versions import settings_as_trained
+from airspark.publish.bulletin import bulletin, with_current_columns, with_outcomes, with_overrides
+from airspark.publish.scores import print_scores, write_scores
+from airspark.report.backtest import verification_page
+from airspark.report.data import RECENT_DAYS
+from airspark.spark.backtest import Period
+from airspark.store.daily_index import DailyCache, Index
+from airspark.store.files import scratch_in, write_bytes
+from airspark.store.layout import Store
+from airspark.store.manifest import Issue, Manifest, issues_that_count
+from airspark.store.outputs import read_issued, read_scored, write_scored
+
+_KEYS = ["site", "pollutant", "date"]
+
+FILES = ("bulletin.csv", "scores.csv", "area_scores.csv", "category_scores.csv", "report.html")
+
+
+def verify(job: Job, days: DailyDataset, issue_day: int) -> pd.DataFrame | None:
+    """Bring the scored copies up to date, and return the rows that forecast the last RECENT_DAYS."""
+    earlier = [issue for issue in job.manifest.issues if issue.day < issue_day]
+    evidence = dict(zip((issue.run for issue in earlier), _evidence(job, earlier, issue_day), strict=True))
+    due = [issue for issue in earlier if issue.scored_on != evidence[issue.run]]
+    scored = {}
+    for issue, rows in with_observations(job.store, days, due, get_standard(job.settings.standard)):
+        name = write_scored(job.transaction, issue, rows)
+        scored[issue.run] = issue.model_copy(update={"scored": name, "scored_on": evidence[issue.run]})
+    job.transaction.change(issues=tuple(scored.get(issue.run, issue) for issue in job.manifest.issues))
+    return _recent(job, issue_day)
+
+
+def with_observations(
+    store: Store, days: DailyDataset, issues: Sequence[Issue], standard: Standard
+) -> Iterator[tuple[Issue, pd.DataFrame]]:
+    """Each issue's rows with `observed`, oldest first. It is missing in rows of another standard."""
+    # A month at a time, since observations are gathered on the driver.
+    for _, group in groupby(sorted(issues, key=lambda each: each.day), lambda each: each.day // RECENT_DAYS):
+        month = list(group)
+        values = days.observed(month[0].day, max(issue.last_day for issue in month))
+        values = values[[*_KEYS, "value"]].rename(columns={"value": "observed"})
+        for issue in month:
+            rows = read_issued(store, issue)
+            near = values[values["date"].between(*to_dates([issue.day, issue.last_day]))]
+            rows = rows.assign(date=pd.to_datetime(rows["date"])).merge(near, on=_KEYS, how="left")
+            yield issue, rows.assign(observed=of_standard(rows, standard)["observed"])
+
+
+def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of some issues that count. A forecast that was issued twice counts as last issued."""
+    rows = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+    return rows.drop_duplicates([*_KEYS, "horizon"], keep="last")
+
+
+def of_standard(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """The rows that were issued under `standard`. Those of store format 1 name none, and go by their unit."""
+    named = rows.reindex(columns=["standard"])["standard"]
+    in_unit = rows["unit"] == rows["pollutant"].map({name: standard.unit(name) for name in POLLUTANTS})
+    return rows[in_unit & (named.isna() | (named == standard.name))]
+
+
+def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> list[str]:
+    """For each issue, a digest that changes whenever its observations may have."""
+    changes = [(e, days) for e in job.manifest.log if e.status == "held" for days in e.delivery.changed_days]
+    names = np.array([entry.delivery.hash + entry.read_with for entry, _ in changes], dtype=object)
+    first = np.array([days[0] for _, days in changes])
+    last = np.array([days[-1] for _, days in changes])
+    read_as = job.settings.model_dump_json(include={"standard", "timezone", "sites", "pollutants", "without"})
+    # The sites table joins sites and sets their days.
+    if listed := job.readings.network.listed:
+        read_as += hashlib.sha256(repr(listed).encode()).hexdigest()
+    digests = []
+    for issue in issues:
+        # A day's 8-hour statistic reaches into the days beside it, and may be known two days later.
+        near = names[(last >= issue.day - 1) & (first <= issue.last_day + 1)]
+        reviews = [each for each in job.manifest.reviews if each.bears_on(issue.day, issue.last_day)]
+        text = f"{min(issue_day, issue.last_day + 2)} {read_as} {''.join(near)} {reviews}"
+        digests.append(hashlib.sha256(text.encode()).hexdigest()[:12])
+    return digests
+
+
+def _recent(job: Job, issue_day: int) -> pd.DataFrame | None:
+    first = issue_day - RECENT_DAYS + 1
+    issues = [issue for issue in job.manifest.issues if issue.day < issue_day and issue.last_day >= first]
+    frames = [read_scored(job.store, issue.scored) for issue in issues_that_count(issues) if issue.scored]
+    if not any(map(len, frames)):
+        return None
+    rows = of_standard(last_issued(frames), get_standard(job.settings.standard))
+    return rows[rows["date"].between(*to_dates([first, issue_day]))]
+
+
+def verify_period(settings: Settings, period: Period, out: str) -> None:
+    """Score the forecasts for `period` against the store's readings as they are now; write FILES to `out`.
+
+    Of forecasts issued on one day, the last counts. The store is only read.
+    """
+    store = Store(settings.store)
+    settings, manifest = settings_as_trained(store, settings), store.require()
+    standard, first, last = get_standard(settings.standard), day_number(period.first), day_number(period.last)
+    nothing = f"the store issued no forecast for {period.first} to {period.last}"
+    tallies: list[Tally] = []
+    bulletins, left_out = [], 0
+    issues = [
+        each for each in issues_that_count(manifest.issues) if each.day <= last and each.last_day >= first
+    ]
+    if not issues:
+        raise InputError(nothing)
+    with scratch_in(out) as scratch:
+        days = _observed_days(store, manifest, settings, scratch)
+        for _, of_day in groupby(with_observations(store, days, issues, standard), lambda pair: pair[0].day):
+            issued = last_issued([rows for _, rows in of_day])
+            issued = issued[issued["date"].between(pd.Timestamp(period.first), pd.Timestamp(period.last))]
+            rows = with_current_columns(of_standard(issued, standard), days.sites)
+            left_out += len(issued) - len(rows)
+            if len(rows):
+                table = with_overrides(bulletin(rows, standard), manifest.overrides, standard)
+                bulletins.append(with_outcomes(table, rows, standard))
+                tallies = [merge([*tallies, tally(rows)])]
+    if left_out:
+        notice(
+            f"Left out {left_out:,} forecasts that were issued under another standard than {standard.name}."
+        )
+    if not bulletins:
+        raise InputError(nothing)
+    sites = scores(tallies[0])
+    areas, categories = write_scores(out, sites, bulletins, standard)
+    page = verification_page(f"{period.first} to {period.last}, {standard.title}", sites, areas, categories)
+    write_bytes(f"{out}/report.html", page.encode())
+    print_scores(sites, areas)
+    notice(f"Wrote {', '.join(FILES)} to {out}")
+
+
+def _observed_days(store: Store, manifest: Manifest, settings: Settings, scratch: str) -> DailyDataset:
+    """A daily table under `scratch`, since the store's own may be behind and cannot be written."""
+    settings = settings.model_copy(update={"outlook": (), "weather": None})
+    readings = sound_readings(store, manifest, settings)
+    no_outlooks = read_outlooks(LocalExecutor(), readings.network, scratch, settings)
+    sources, table = Sources(readings, no_outlooks, manifest.reviews), DailyCache(scratch, "tile", Index())
+    with ExitStack() as stack:
+        cluster = cache(lambda: stack.enter_context(connect(settings.master)))
+        days = updated_days(cluster, table, sources, settings, scratch, None)
+    for reason in days.failed.values():
+        notice(f"Set aside {reason}")
+    return days

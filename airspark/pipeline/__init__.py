@@ -1,1 +1,0 @@
-"""The jobs: ingest, train, forecast, backtest and nightly."""

@@ -1,1 +1,0 @@
-"""Fetching past and forecast weather for the sites from Open-Meteo."""

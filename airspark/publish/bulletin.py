@@ -1,0 +1,226 @@
+"""Forecasts by area, which is how warnings are issued. docs/publishing.md describes the columns."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from airspark.air.calendar import day_number, to_date, to_dates
+from airspark.air.standards import Standard
+from airspark.config import Settings
+from airspark.models.calibration import chance_of_any
+from airspark.models.distribution import SUREST
+from airspark.store.manifest import Override
+
+EVERYWHERE = "all"  # the area of the sites that have none
+
+_AREA_KEYS = ["area", "date", "pollutant", "horizon"]
+_AREA_COLUMNS = [
+    *_AREA_KEYS, "site", "forecast", "unit", "aqi", "category", "probability", "alert", "sites",
+    "warn_category", "alert_cut", "age", "late", "late_site", "late_sites",
+]  # fmt: skip
+
+_AREA_DAY = ["area", "date", "horizon"]
+_BETWEEN_POLLUTANTS = 0.7  # the correlation of their errors, which the same weather causes
+# Events coincide more often than the correlation of all errors implies, so the rest is raised to this power.
+_TAIL_DEPENDENCE = 1.4
+_BETWEEN_SITES = 0.6  # for rows that carry none
+
+KEYS = ["area", "date", "horizon"]
+_COLUMNS = [
+    *KEYS, "aqi", "category", "pollutant", "warn_category", "probability", "age", "alert", "alert_pollutant",
+    "alert_cut", "warn_pollutant", "site", "name", "forecast", "unit", "level_passed", "late", "late_site",
+    "sites", "late_sites", "latitude", "longitude", "issued", "advice",
+]  # fmt: skip
+_KEPT = ("aqi", "category", "pollutant", "warn_category", "alert")  # the model's own, beside an override
+
+
+def area_of(sites: pd.DataFrame, settings: Settings) -> dict[str, str]:
+    """Each site's area: the config's, else that of the sites table or of EPA's files, else none."""
+    chosen = {site: area for area, members in settings.areas.items() for site in members}
+    return dict(zip(sites["site"], sites["area"], strict=True)) | chosen
+
+
+def areas(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """areas.csv: each area's worst site in each pollutant, with the highest of its sites' probabilities."""
+    return summarise(rows[rows["area"] != ""], _AREA_KEYS, standard)[_AREA_COLUMNS]
+
+
+def summarise(rows: pd.DataFrame, keys: list[str], standard: Standard) -> pd.DataFrame:
+    """A row for each group of forecast rows, sorted by `keys`, which include `area`.
+
+    Up to three rows decide a group: the worst forecast, the worst warning and the likeliest alert. `age` is
+    that of the oldest data among them, and `late_site` names one whose feed is late.
+    """
+    rows = rows.assign(area=rows["area"].replace("", EVERYWHERE)).reset_index(drop=True)
+    grouped = rows.groupby(keys)
+    group, fresh = grouped.ngroup().to_numpy(), ~rows["late"].to_numpy(bool)
+    level, warn_level = (standard.levels_named(rows[name]) for name in ("category", "warn_category"))
+    size = (rows["aqi"].astype(float).fillna(-1), rows["forecast"] / rows["threshold"])
+    worst = highest(group, level, *size, fresh)
+    warned = highest(group, warn_level, fresh, level, *size)
+    alerted = highest(group, rows["alert"], fresh, rows["probability"])
+    alert = rows["alert"].to_numpy(bool)[alerted]
+    deciding = np.stack(
+        [worst, np.where(warn_level[warned] > level[worst], warned, worst), np.where(alert, alerted, worst)]
+    )
+    age = rows["age"].to_numpy()
+    stalest = deciding[np.where(fresh, -1, age)[deciding].argmax(axis=0), np.arange(len(worst))]
+    site = pd.Series(pd.factorize(rows["site"])[0])
+
+    def at(positions: np.ndarray, column: str) -> np.ndarray:
+        return rows[column].to_numpy()[positions]
+
+    described = [*keys, "pollutant", "site", "name", "forecast", "unit", "aqi", "category", "issued"]
+    return (
+        rows.loc[worst, list(dict.fromkeys(described))]
+        .reset_index(drop=True)
+        .assign(
+            warn_category=at(warned, "warn_category"),
+            warn_pollutant=at(deciding[1], "pollutant"),
+            probability=grouped["probability"].max().to_numpy(),
+            alert=alert,
+            alert_pollutant=np.where(alert, at(alerted, "pollutant"), ""),
+            alert_cut=at(deciding[2], "alert_cut"),
+            age=age[deciding].max(axis=0),
+            late=~fresh[stalest],
+            late_site=np.where(fresh[stalest], "", at(stalest, "site")),
+            sites=site.groupby(group).nunique().to_numpy(),
+            late_sites=site.mask(fresh).groupby(group).nunique().to_numpy(),
+            latitude=grouped["latitude"].mean().round(4).to_numpy(),
+            longitude=grouped["longitude"].mean().round(4).to_numpy(),
+        )
+    )
+
+
+def highest(group: np.ndarray, *ranks: np.ndarray | pd.Series) -> np.ndarray:
+    """The position of each group's highest row, by each of `ranks` in turn. A tie goes to the first row."""
+    order = np.lexsort([*(-np.asarray(rank, float) for rank in reversed(ranks)), group])
+    return order[np.diff(group[order], prepend=-1) != 0]
+
+
+def area_chances(rows: pd.DataFrame) -> pd.Series:
+    """By area, date and horizon: the chance of an event at any site, in any pollutant.
+
+    `rows` are forecast rows. Sites with no area form the area `all`.
+    """
+    rows = rows.assign(area=rows["area"].replace("", "all"))
+    correlation = rows.reindex(columns=["error_correlation"]).fillna(_BETWEEN_SITES).to_numpy(float)[:, 0]
+    correlation = np.minimum(1 - (1 - correlation) ** _TAIL_DEPENDENCE, 0.98)
+    by_pollutant = _any(rows["probability"], correlation, [rows[key] for key in (*_AREA_DAY, "pollutant")])
+    keys = [by_pollutant.index.get_level_values(key) for key in _AREA_DAY]
+    return _any(by_pollutant, np.full(len(by_pollutant), _BETWEEN_POLLUTANTS), keys).round(6)
+
+
+def _any(probability: pd.Series, correlation: np.ndarray, keys: list) -> pd.Series:
+    groups = probability.groupby(keys)
+    chance = chance_of_any(probability.to_numpy(float), correlation, groups.ngroup().to_numpy())
+    return pd.Series(chance.clip(SUREST, 1 - SUREST), groups.size().index, name="probability")
+
+
+def bulletin(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """A row for each area, date and horizon of the forecast `rows`, in that order."""
+    table = summarise(with_current_columns(rows), KEYS, standard)
+    if len(rows):
+        table = table.drop(columns="probability").join(area_chances(rows), on=KEYS)
+    return _explained(table, standard)[_COLUMNS]
+
+
+def with_current_columns(rows: pd.DataFrame, sites: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Rows that were issued in store format 1 lack some columns. Their warning is their category."""
+    added = {"mean": np.nan, "warn_category": rows["category"], "alert_cut": np.nan, "name": ""}
+    added |= {"latitude": np.nan, "longitude": np.nan, "issued_at": None}
+    if sites is not None:
+        known = sites.set_index("site")
+        added |= {name: rows["site"].map(known[name]) for name in ("name", "latitude", "longitude")}
+    return rows.assign(**{name: value for name, value in added.items() if name not in rows})
+
+
+def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> pd.DataFrame:
+    """The model's bulletin with the forecasters' word in its place, and its own in the `model_` columns.
+
+    For each area and day, the last override made up to a row's issue day counts.
+    """
+    table = table.assign(forecaster="", note="", overridden_at="")
+    table = table.assign(**{f"model_{name}": table[name] for name in _KEPT})
+    given = pd.DataFrame([each.model_dump() for each in overrides], columns=list(Override.model_fields))
+    given = given.assign(date=to_dates(given["day"].astype(int)), order=range(len(given)))
+    found = table[["area", "date", "issued"]].reset_index().merge(given, on=["area", "date"])
+    found = found[to_dates(found["issue_day"].astype(int)) <= found["issued"]].sort_values("order")
+    found = found.drop_duplicates("index", keep="last").set_index("index")
+    found = found[found["category"].isin(standard.names)]  # one that was cleared has none
+    if found.empty:
+        return table
+    model = table.loc[found.index]
+    pollutant = found["pollutant"]
+    agrees = (found["category"] == model["category"]) & (pollutant == model["pollutant"])
+    changes = {
+        "aqi": found["aqi"].astype("Int64").fillna(model["aqi"].where(agrees)),
+        **dict.fromkeys(("category", "warn_category"), found["category"]),
+        **dict.fromkeys(("pollutant", "warn_pollutant"), pollutant),
+        "alert": found["alert"].astype(bool),
+        "alert_pollutant": pollutant.where(found["alert"].astype(bool), ""),
+        "forecast": found["value"].astype(float),
+        "unit": pollutant.map(standard.unit),
+        **{"alert_cut": np.nan, "site": "", "name": ""},
+        **{"forecaster": found["name"], "note": found["note"], "overridden_at": found["made"]},
+    }
+    for name, values in changes.items():
+        table.loc[found.index, name] = values
+    return _explained(table, standard)
+
+
+def standing_overrides(overrides: Sequence[Override]) -> dict[tuple[str, int], Override]:
+    """By area and day, the last that was made, unless it was cleared."""
+    last = {(each.area, each.day): each for each in overrides}
+    return {key: each for key, each in last.items() if each.category}
+
+
+def override_doubts(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> Iterator[str]:
+    """A warning for each override that the model has overtaken, or whose area the bulletin `table` lacks."""
+    if table.empty:
+        return
+    days = table["date"].map(day_number)
+    warned = dict(zip(zip(table["area"], days, strict=True), table["model_warn_category"], strict=True))
+    level = {name: number for number, name in enumerate(standard.names)}
+    forecast_days, issue_day = set(days), day_number(table["issued"].max())
+    for (area, day), each in standing_overrides(overrides).items():
+        if day not in forecast_days or each.issue_day > issue_day:
+            continue
+        said = f"The override of {area!r} on {to_date(day)} ({each.category}, by {each.name})"
+        if (area, day) not in warned:
+            yield f"{said} is not published: the bulletin has no such area. Move it or --clear it."
+        elif each.category not in level:
+            yield f"{said} is not published: the standard has changed. Renew or --clear it."
+        elif level.get(warned[area, day], -1) > max(level[each.category], level.get(each.model_warning, -1)):
+            yield f"{said} stands, but the model now warns of {warned[area, day]}. Renew or --clear it."
+
+
+def with_outcomes(table: pd.DataFrame, rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """The bulletin of `rows` beside what was observed at their sites, and what persistence said."""
+    area = rows["area"].replace("", EVERYWHERE)
+    group = rows.groupby([area, "date", "horizon"]).ngroup().to_numpy()
+    added: dict[str, object] = {}
+    for column, event in (("observed", "event"), ("persistence", "persistence_alert")):
+        values, aqi, level = rows[column].to_numpy(float), np.full(len(rows), np.nan), np.full(len(rows), -1)
+        for pollutant, at in rows.groupby("pollutant").indices.items():
+            aqi[at], level[at] = standard.aqi(pollutant, values[at]), standard.level(pollutant, values[at])
+        share = values / rows["threshold"].to_numpy()
+        worst = highest(group, level, np.nan_to_num(aqi, nan=-1), np.nan_to_num(share, nan=-np.inf))
+        known = ~np.isnan(values[worst])
+        happened = np.bincount(group, values >= rows["threshold"].to_numpy()) > 0
+        added |= {
+            f"{column}_aqi": pd.array(aqi[worst], "Int64"),
+            f"{column}_category": np.array([*standard.names, ""], object)[level[worst]],
+            f"{column}_pollutant": np.where(known, rows["pollutant"].to_numpy()[worst], ""),
+            event: pd.arrays.BooleanArray(happened, ~known),
+        }
+    return table.assign(**added)
+
+
+def _explained(table: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    passed = np.full(len(table), "", object)
+    for pollutant, at in table.groupby("pollutant").indices.items():
+        passed[at] = standard.level_passed(pollutant, table["forecast"].to_numpy()[at])
+    advice = np.array([*(category.advice for category in standard.categories), ""], object)
+    return table.assign(level_passed=passed, advice=advice[standard.levels_named(table["warn_category"])])

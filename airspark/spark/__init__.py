@@ -1,0 +1,1 @@
+"""Training, forecasting and the backtest, as Spark jobs."""

@@ -20,11 +20,20 @@ from sklearn.utils import Tags, check_random_state, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_scalar, validate_data
 
-from airspark.models.committee import Scaler, fit_nets, step_sizes
+from airspark.models.committee import fit_nets, step_sizes
+from airspark.models.examples import Scaler
 from airspark.models.fuzzy import fit_clusters, memberships, squared_distances
 from airspark.models.nets import predict_nets
 from airspark.models.partitions import partition_rows
-from airspark.models.settings import GENERAL_PURPOSE, Electorate, Kernel, Learner, MlpSettings, SvmParams
+from airspark.models.settings import (
+    GENERAL_CLIP,
+    GENERAL_PURPOSE,
+    Electorate,
+    Kernel,
+    Learner,
+    MlpSettings,
+    SvmParams,
+)
 from airspark.models.svm import fit_partition
 from airspark.models.voting import Queries, Votes, predict_votes
 
@@ -226,8 +235,8 @@ class MetaplasticityMLPRegressor(RegressorMixin, BaseEstimator):
         x, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         weight = _check_sample_weight(sample_weight, x, ensure_non_negative=True)
         x, target, weight = x[weight > 0], target[weight > 0].astype(float), weight[weight > 0]
-        self.scaler_, self.centre_ = Scaler.fit(x), target.mean()
-        z, seed = self.scaler_.transform(x), [seed_of(self.random_state)]
+        self.scaler_, self.centre_ = Scaler.fit(x.T), target.mean()
+        z, seed = self.scaler_.transform(x.T, GENERAL_CLIP), [seed_of(self.random_state)]
         steps = step_sizes(z, settings, weight)
         self.nets_ = fit_nets(z, target - self.centre_, steps, np.arange(len(z)), 1.0, settings, seed)
         return self
@@ -235,7 +244,7 @@ class MetaplasticityMLPRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The mean of the nets, `[rows]`."""
         check_is_fitted(self)
-        z = self.scaler_.transform(validate_data(self, X, dtype=np.float64, reset=False))
+        z = self.scaler_.transform(validate_data(self, X, dtype=np.float64, reset=False).T, GENERAL_CLIP)
         return self.centre_ + predict_nets(self.nets_, z).mean(axis=1, dtype=np.float64)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from airspark.air.grid import Panel
 from airspark.air.windows import Trailing, last_seen, mean
-from airspark.features.hours import RunningSums, hours_of, same_hour_known, to_level
+from airspark.features.hours import hours_of, same_hour_known, to_level
 
 CONTEXT_HOURS = 2048
 _PAIRS = 300_000
@@ -23,12 +23,12 @@ def pooled_lightgbm(panel: Panel, pollutant: str, times: np.ndarray, leads: int)
     level = to_level(hours_of(panel, pollutant))
     month, latest = Trailing(level).mean(720), last_seen(level)[0]
     own, by_day, network = (
-        RunningSums(level),
-        RunningSums(level, 24),
-        RunningSums(mean(level - month, 0)[None]),
+        Trailing(level),
+        Trailing(level, 24),
+        Trailing(mean(level - month, 0)[None]),
     )
     names = sorted({name.split(".")[0] for name in panel.columns} - {pollutant})
-    others = [RunningSums(hours_of(panel, name)) for name in names]
+    others = [Trailing(hours_of(panel, name)) for name in names]
 
     def inputs(site: np.ndarray, time: np.ndarray, lead: np.ndarray) -> np.ndarray:
         last, hour, base, first = time - 1, time + lead - 1, month[site, time - 1], site * 0
@@ -40,15 +40,15 @@ def pooled_lightgbm(panel: Panel, pollutant: str, times: np.ndarray, leads: int)
             base,
             latest[site, last] - base,
         ]
-        columns += [own.mean(site, last, n) - base for n in (3, 6, 12, 24, 72, 168)]
-        columns += [by_day.mean(site, same_hour_known(time, lead), n) - base for n in (1, 7, 28)]
-        columns += [network.mean(first, last, n) for n in (1, 24)]
+        columns += [own.mean_at(site, last, n) - base for n in (3, 6, 12, 24, 72, 168)]
+        columns += [by_day.mean_at(site, same_hour_known(time, lead), n) - base for n in (1, 7, 28)]
+        columns += [network.mean_at(first, last, n) for n in (1, 24)]
         for n in (1, 3, 6, 24):
             columns += [level[site, last] - level[site, last - n]]
-            columns += [network.mean(first, last, 1) - network.mean(first, last - n, 1)]
+            columns += [network.mean_at(first, last, 1) - network.mean_at(first, last - n, 1)]
         for sums in others:
-            now = sums.mean(site, last, 3)
-            columns += [now - sums.mean(site, last - n, count) for n, count in ((6, 3), (24, 3), (0, 720))]
+            now = sums.mean_at(site, last, 3)
+            columns += [now - sums.mean_at(site, last - n, count) for n, count in ((6, 3), (24, 3), (0, 720))]
         return np.stack(columns, axis=1, dtype=np.float32)
 
     random, sites = np.random.default_rng(0), len(level)

@@ -41,22 +41,37 @@ def last_seen(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Trailing:
-    """Means over windows that end at each position, from one pair of running sums."""
+    """Means over runs of values that lie `step` apart, from one pair of running sums."""
 
-    def __init__(self, values: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, step: int = 1) -> None:
+        *others, length = values.shape
+        # The sums begin with a step of zeros, so that every run is the difference of two.
+        self._step, self._width = step, (-(-length // step) + 1) * step
+        self._own = np.s_[..., step : step + length]
+        self._totals = np.zeros((*others, self._width))
+        self._counts = np.zeros((*others, self._width), np.int32)
         present = ~np.isnan(values)
-        self._totals = np.cumsum(np.where(present, values, 0), axis=-1, dtype=np.float64)
-        self._counts = np.cumsum(present, axis=-1, dtype=np.int32)
+        np.copyto(self._totals[self._own], values, where=present)
+        self._counts[self._own] = present
+        for sums in (self._totals, self._counts):
+            by_step = sums.reshape(*others, self._width // step, step)
+            np.cumsum(by_step, axis=-2, out=by_step)
 
     def mean(self, length: int) -> np.ndarray:
-        counts = self.count(length)
-        return ratio(np.where(counts > 0, _window(self._totals, length), np.nan), counts)
+        """For every position, of the `length` values up to it."""
+        return ratio(self._window(self._totals, length), self.count(length))
 
     def count(self, length: int) -> np.ndarray:
-        return _window(self._counts, length)
+        return self._window(self._counts, length)
 
+    def mean_at(self, row: np.ndarray, last: np.ndarray, length: int, zeros: int = 0) -> np.ndarray:
+        """`mean` at some positions only, with some `zeros` that shrink a short run's mean."""
+        end, start = (row * self._width + np.maximum(last + self._step * n, 0) for n in (1, 1 - length))
+        counts = self._counts.take(end) - self._counts.take(start)
+        return ratio(self._totals.take(end) - self._totals.take(start), counts + zeros)
 
-def _window(running: np.ndarray, length: int) -> np.ndarray:
-    sums = running.copy()
-    sums[..., length:] -= running[..., :-length]
-    return sums
+    def _window(self, running: np.ndarray, length: int) -> np.ndarray:
+        own, back = running[self._own], length * self._step
+        sums = own.copy()
+        sums[..., back:] -= own[..., :-back]
+        return sums

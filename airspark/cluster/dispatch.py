@@ -2,18 +2,20 @@
 
 import heapq
 import pickle
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import groupby
 from typing import Any, TypeVar
 
 import pandas as pd
 from pyspark import TaskContext
-from pyspark.errors import PySparkException
+from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
+from airspark import errors
 from airspark.console import progress
 from airspark.errors import AirsparkError, keeping_interrupts
 
@@ -49,7 +51,7 @@ class Cluster:
         self,
         function: Callable[[Item], pd.DataFrame],
         items: Sequence[Item],
-        schema: str,
+        schema: StructType | str,
         costs: Sequence[float] | None = None,
     ) -> DataFrame:
         """The rows of `function(item)` for all `items`. Each task takes its own items in their order.
@@ -96,7 +98,7 @@ class Cluster:
 
     def fetch(self, frame: DataFrame, label: str = "") -> pd.DataFrame:
         """A small DataFrame's rows, on the driver."""
-        with keeping_interrupts(), self._watched(label):
+        with keeping_interrupts(), _plain_errors(), self._watched(label):
             return frame.toArrow().to_pandas() if hasattr(type(frame), "toArrow") else frame.toPandas()
 
     def _results(self, boxed: DataFrame, label: str) -> list[Any]:
@@ -169,10 +171,15 @@ def pack(costs: Sequence[float], tasks: int) -> list[int]:
     return assigned
 
 
-def runs_of(frames: Iterable[pd.DataFrame], keys: Sequence[str]) -> Iterator[tuple[tuple, Iterator[dict]]]:
-    """Consecutive rows with the same `keys`, across Arrow batches, which both split and mix them."""
-    rows = (row for frame in frames for row in frame.to_dict("records"))
-    return groupby(rows, key=lambda row: tuple(row[key] for key in keys))
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Raise an executor's AirsparkError as itself, without Spark's stack trace."""
+    try:
+        yield
+    except PythonException as error:
+        if found := re.search(rf"{errors.__name__}\.(\w+): (.*)", str(error)):
+            raise getattr(errors, found[1])(found[2]) from None
+        raise
 
 
 def _boxed(function: Callable[[Item], Any], number: int, item: Item) -> pd.DataFrame:

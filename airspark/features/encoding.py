@@ -1,16 +1,21 @@
-"""From inputs on the calendar to the standardised rows that the models take, and from targets back."""
+"""From inputs on the calendar to the standardised rows that the daily targets learn from and forecast."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from airspark.air.windows import fill, mean
-from airspark.features.history import root
-from airspark.features.inputs import SO_FAR, Inputs
+from airspark.air.grid import ACTIVE_DAYS, Panel
+from airspark.air.windows import shift
+from airspark.features.history import FeatureState
+from airspark.features.inputs import Inputs
 from airspark.features.outlook import EFFECT
+from airspark.models.examples import Cases, NamedInputs, Rows, Scaler, root
 
-CLIP = 5  # standard deviations
+# The chances that an outage begins on a day, and that it lasts a day more.
+_SITE_OUTAGES, _NETWORK_OUTAGES, _LASTING = 0.008, 0.006, 0.65
+_LONGEST_OUTAGE = 7
 _OUTLYING_DAYS = 3  # the nets cannot learn a level from so few days
 _PERSISTENCE = 0.5  # the share of today's level in the anchor
 _LEFT_OUT = {
@@ -39,115 +44,115 @@ _SVM_INPUTS = (
 )
 
 
-class Cases(NamedTuple):
-    """What each (site, issue day) needs beside its inputs."""
+class TrainingSet(NamedTuple):
+    """The cells on which a forecast would have been issued and can be scored."""
 
-    site: np.ndarray  # the row in the panel
-    day: np.ndarray
-    scale: np.ndarray
-    today: np.ndarray  # the level
-    anchor: np.ndarray  # the nets forecast the level's departure from this
-    beyond: np.ndarray  # whether today is above anything in training
-    volatility: np.ndarray  # [cases, 4]: the site's swings and size, and the data's age
+    inputs: Inputs
+    cells: np.ndarray
+    values: np.ndarray  # [cells, horizons]
 
-    def take(self, rows: np.ndarray) -> "Cases":
-        return Cases(*(values[rows] for values in self))
-
-    def error_covariates(self, level: np.ndarray) -> np.ndarray:
-        """What the size of a forecast's error depends on, beside its `level`."""
-        swing, size, angle = self.volatility[:, 0], self.volatility[:, 2], self.day * (2 * np.pi / 365.25)
-        # New ones go last, since a stored model has weights for the first ones only.
-        first = self.volatility, self.today, np.abs(level - self.today)
-        return np.column_stack(
-            [*first, np.sin(angle), np.cos(angle), level, size**2, size * level, size * swing]
+    @classmethod
+    def of(
+        cls,
+        panels: tuple[Panel, Panel],
+        pollutant: str,
+        state: FeatureState,
+        horizons: range,
+        days_unknown: int,
+        seed: Sequence[int],
+    ) -> "TrainingSet":
+        """The values of the last `days_unknown` days had not come out by the issue time."""
+        panel, halo = panels
+        inputs = Inputs(
+            _with_outages(panel, np.random.default_rng(seed)), halo, pollutant, state, horizons, stand_in=True
         )
+        value = panel[f"{pollutant}.value"].copy()
+        value[:, panel.days - days_unknown :] = np.nan
+        ahead = np.stack([shift(value, -horizon).ravel() for horizon in horizons])
+        cells = np.flatnonzero((inputs.history.age.ravel() <= ACTIVE_DAYS) & ~np.isnan(ahead).all(axis=0))
+        return cls(inputs, cells, ahead[:, cells].T)
 
-    def level(self, concentration: np.ndarray | float) -> np.ndarray:
-        return root(np.asarray(concentration), self.scale)
+    @property
+    def sites(self) -> np.ndarray:
+        return self.cells // self.inputs.panel.days
 
-    def concentration(self, level: np.ndarray) -> np.ndarray:
-        return np.maximum(level, 0).astype(np.float64) ** 2 * self.scale
+    @property
+    def days(self) -> np.ndarray:
+        return self.cells % self.inputs.panel.days
+
+    def distinct_days(self) -> int:
+        """With a value, at the horizon that has fewest."""
+        days = self.days
+        return min(int(np.count_nonzero(np.bincount(days[known]))) for known in ~np.isnan(self.values.T))
+
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        return TrainingSet(self.inputs, self.cells[rows], self.values[rows])
 
 
 class Encoder(NamedTuple):
     """`cells` index the flattened `[sites, days]` panel."""
 
-    names: np.ndarray
-    centre: np.ndarray
-    spread: np.ndarray
+    inputs: NamedInputs
     highest: np.ndarray  # in training: the concentration, and the level
     usual_anchor: np.ndarray
 
     @classmethod
     def fit(cls, inputs: Inputs, cells: np.ndarray, without: Collection[str]) -> "Encoder":
         """Keep the inputs that vary over `cells`."""
-        kept = {}
-        for name in inputs.columns:
-            centre, spread = _moments(inputs, name, cells)
-            if spread > 1e-5 * (1 + abs(centre)) and not is_left_out(name, without):
-                kept[name] = centre, spread
-        centres, spreads = np.array(list(kept.values()), np.float32).T
+        wanted = (name for name in inputs.columns if not is_left_out(name, without))
         today, days = inputs.history.today.take(cells), cells % inputs.panel.days
         highest = [_highest(values, days) for values in (today**2 * inputs.history.scale.take(cells), today)]
-        return cls(
-            np.array(list(kept), str),
-            centres,
-            spreads,
-            np.array(highest, np.float32),
-            _PERSISTENCE * today.mean(),
-        )
-
-    def recentred(self, inputs: Inputs, cells: np.ndarray) -> "Encoder":
-        centres, spreads = np.array([_moments(inputs, name, cells) for name in self.names], np.float32).T
-        return self._replace(centre=centres, spread=np.fmax(spreads, self.spread / 10))
+        varying = NamedInputs.fit(inputs.at(cells, wanted))
+        return cls(varying, np.array(highest, np.float32), _PERSISTENCE * today.mean())
 
     @property
-    def groups(self) -> np.ndarray:
-        return np.array([name.split("/")[0] for name in self.names])
+    def names(self) -> np.ndarray:
+        return self.inputs.names
 
     @property
     def svm_columns(self) -> np.ndarray:
         # The weekday always varies, so that even a constant series has a column.
         return np.flatnonzero(np.isin(self.names, (*_SVM_INPUTS, "weekday/5")))
 
-    def net_columns(self, horizon: int = 1, outlook: bool = False) -> np.ndarray:
-        """The observed inputs and, if wanted, the outlook for the horizon's own day."""
-        groups = self.groups
-        observed = ~np.char.startswith(groups, "outlook") & ((self.names != SO_FAR) | (horizon == 0))
-        return np.flatnonzero(observed | (outlook & (groups == f"outlook {horizon}")))
+    def recentred(self, inputs: Inputs, cells: np.ndarray) -> "Encoder":
+        columns = inputs.at(cells, self.names)
+        centre, spread = Scaler.fit(columns.get(name, np.empty(0)) for name in self.names)
+        scaler = Scaler(centre, np.maximum(spread, self.inputs.scaler.spread / 10))
+        return self._replace(inputs=NamedInputs(self.names, scaler))
 
-    def for_nets(self, x: np.ndarray, horizon: int = 1, outlook: bool = False) -> np.ndarray:
-        columns = self.net_columns(horizon, outlook)
-        return x if len(columns) == x.shape[1] else x.take(columns, axis=1)
+    def rows(self, inputs: Inputs, cells: np.ndarray) -> Rows:
+        x = self.inputs.transform(inputs.at(cells, self.names), len(cells))
+        return Rows(x, self.names, self._cases(inputs, cells))
 
-    def rows(self, inputs: Inputs, cells: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-        """float32 `[cells, columns]`; an unknown input is at its mean."""
-        chosen = np.arange(len(self.names)) if columns is None else columns
-        rows = np.empty((len(chosen), len(cells)), np.float32)
-        for row, column in zip(rows, chosen, strict=True):
-            values = _gather(inputs, self.names[column], cells)
-            np.clip(fill((values - self.centre[column]) / self.spread[column], 0), -CLIP, CLIP, out=row)
-        return np.ascontiguousarray(rows.T)
+    def svm_inputs(self, inputs: Inputs, cells: np.ndarray) -> np.ndarray:
+        chosen = self.inputs.take(self.svm_columns)
+        return chosen.transform(inputs.at(cells, chosen.names), len(cells))
 
     def has_outlook(self, inputs: Inputs, cells: np.ndarray, horizons: range) -> np.ndarray:
         """bool `[cells, horizons]`: whether half of that day's variables had really been forecast."""
-        whole = np.zeros((len(cells), len(horizons)), bool)
+        found = np.zeros((len(cells), len(horizons)), bool)
         for at, horizon in enumerate(horizons):
-            names = self.names[self.groups == f"outlook {horizon}"]
-            variables = names[np.char.endswith(names, ": day")]
-            # The nets of format 1 never saw a gap, so they need all their inputs.
-            names, needed = (variables, len(variables) / 2) if len(variables) else (names, len(names) or 1)
-            whole[:, at] = (
-                sum(inputs.issued[name].take(cells) for name in names if name in inputs.issued) >= needed
-            )
-        return whole
+            variables = self.names[self.outlook_variables(horizon)]
+            issued = sum(inputs.issued[name].take(cells) for name in variables if name in inputs.issued)
+            found[:, at] = issued >= max(len(variables) / 2, 1)
+        return found
 
-    def cases(self, inputs: Inputs, cells: np.ndarray) -> Cases:
+    def outlook_variables(self, horizon: int) -> np.ndarray:
+        """Which inputs are a variable's mean on that day of the outlook."""
+        return np.char.startswith(self.names, f"outlook {horizon}/") & np.char.endswith(self.names, ": day")
+
+    def clear_stand_ins(self, x: np.ndarray, has_outlook: np.ndarray, horizons: range) -> None:
+        """Make the SVMs' view of the outlook in `x` neutral wherever no forecast had been issued."""
+        for at, horizon in enumerate(horizons):
+            x[np.ix_(~has_outlook[:, at], self.names == EFFECT.format(horizon))] = 0
+
+    def _cases(self, inputs: Inputs, cells: np.ndarray) -> Cases:
         history = inputs.history
         site, day = np.divmod(cells, inputs.panel.days)
         scale, today = history.scale.take(cells), history.today.take(cells)
         excess = np.maximum(today - np.minimum(root(self.highest[0], scale), self.highest[1]), 0)
         swings = (np.log(swing.take(cells) + 0.02) for swing in (history.swing_month, history.swing_week))
+        size, age = history.size.take(cells), inputs.columns["age/days"].take(cells)
         return Cases(
             site=site,
             day=day + inputs.panel.first_day,
@@ -156,9 +161,7 @@ class Encoder(NamedTuple):
             # The nets flatten out beyond their training range, so there the anchor follows today in full.
             anchor=_PERSISTENCE * today + (1 - _PERSISTENCE) * excess,
             beyond=today > root(self.highest[0], scale) + 1e-4,
-            volatility=np.column_stack(
-                [*swings, history.size.take(cells), inputs.columns["age/days"].take(cells)]
-            ),
+            volatility=np.column_stack([*swings, size, age]),
         )
 
 
@@ -168,17 +171,17 @@ def is_left_out(name: str, without: Collection[str]) -> bool:
     return not name.startswith("extra/") and any(part in name for part in parts)
 
 
-def _gather(inputs: Inputs, name: str, cells: np.ndarray) -> np.ndarray:
-    if name.startswith("outlook") and name not in inputs.columns:
-        return np.full(len(cells), np.nan, np.float32)
-    column = inputs.columns[name]
-    return column.take(cells if len(column) > 1 else cells % inputs.panel.days)
-
-
-def _moments(inputs: Inputs, name: str, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values = _gather(inputs, name, cells)
-    centre = mean(values)
-    return centre, np.sqrt(mean((values - centre) ** 2))
+def _with_outages(panel: Panel, random: np.random.Generator) -> Panel:
+    """Hide some readings: an archive has been back-filled, so it lacks the late feeds of real nights."""
+    begins = random.random((len(panel.sites), panel.days), np.float32) < _SITE_OUTAGES
+    begins |= random.random(panel.days) < _NETWORK_OUTAGES
+    hidden = np.zeros_like(begins)
+    for length in range(_LONGEST_OUTAGE):
+        hidden[:, length:] |= begins[:, : panel.days - length]
+        begins = begins & (random.random(panel.days) < _LASTING)
+    measured = [name for name in panel.columns if not name.startswith("outlook.")]
+    gapped = {name: np.where(hidden, np.nan, panel[name]) for name in measured}
+    return replace(panel, columns=panel.columns | gapped)
 
 
 def _highest(values: np.ndarray, days: np.ndarray) -> float:

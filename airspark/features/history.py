@@ -11,6 +11,7 @@ from airspark.air.grid import ACTIVE_DAYS, Panel
 from airspark.air.space import SiteValues
 from airspark.air.standards import POLLUTANTS
 from airspark.air.windows import Trailing, fill, last_seen, mean, shift
+from airspark.models.examples import root
 
 SIMILAR_SITES = 8
 VOTING_NEIGHBOURS = 4
@@ -22,11 +23,6 @@ LOOK_BACK_DAYS = 430  # no input depends on anything older
 _SITE_SCALING = 0.75  # 0 would measure all sites on one scale, and 1 each against its own mean
 _SHARED = 0.8  # of the similar sites' anomaly, in a gap
 _FADING = np.append(0.7 ** np.arange(ACTIVE_DAYS + 1), 0).astype(np.float32)
-
-
-def root(values: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
-    """The square-root scale on which the models work: it evens out the noise of high and low days."""
-    return np.sqrt(np.maximum(values, 0) / scale)
 
 
 def anomaly(roots: np.ndarray) -> np.ndarray:

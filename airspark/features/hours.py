@@ -14,7 +14,8 @@ import numpy as np
 from airspark.air.grid import Panel
 from airspark.air.space import correlations, strongest
 from airspark.air.standards import POLLUTANTS
-from airspark.air.windows import fill, last_seen, mean, ratio, shift
+from airspark.air.windows import Trailing, fill, last_seen, mean, ratio, shift
+from airspark.models.examples import Cases, Columns
 
 LOOK_BACK_DAYS = 400
 USUAL_DAYS = 30
@@ -29,41 +30,10 @@ _SPANS = (0, 1, 2, 3, 6, 12, 24, 48, 96, 168, 336)  # their edges, in hours befo
 _OTHER_SPANS = (0, 1, 3, 6, 12, 24, 48)
 _PERSISTENCE = 0.9  # the share of the latest anomaly that the reference keeps from hour to hour
 
-Columns = dict[str, np.ndarray]
 
 PREFIX = "outlook."
 _STEP = 3  # hours to a stored value
 _USUAL_DAYS = 8
-
-
-class RunningSums:
-    """Means over any run of values `step` hours apart, for the price of two look-ups."""
-
-    def __init__(self, values: np.ndarray, step: int = 1) -> None:
-        sites, self._hours = values.shape
-        self._step, self._width = step, (-(-self._hours // step) + 1) * step
-        self._totals = np.zeros((sites, self._width))
-        self._counts = np.zeros((sites, self._width), np.int32)
-        present, own = ~np.isnan(values), slice(step, step + self._hours)
-        np.copyto(self._totals[:, own], values, where=present)
-        self._counts[:, own] = present
-        for sums in (self._totals, self._counts):
-            by_step = sums.reshape(sites, self._width // step, step)
-            np.cumsum(by_step, axis=1, out=by_step)
-
-    def mean(self, site: np.ndarray, last: np.ndarray, count: int, zeros: int = 0) -> np.ndarray:
-        """Of the `count` values up to the hour `last`, and of some `zeros` that shrink a short run's mean."""
-        end, start = (site * self._width + np.maximum(last + self._step * n, 0) for n in (1, 1 - count))
-        counts = self._counts.take(end) - self._counts.take(start)
-        return ratio(self._totals.take(end) - self._totals.take(start), counts + zeros)
-
-    def mean_before(self, count: int) -> np.ndarray:
-        """For every hour, the mean of the `count` values before it."""
-        totals, counts = (sums[:, : self._hours].copy() for sums in (self._totals, self._counts))
-        if (kept := self._hours - count * self._step) > 0:
-            totals[:, -kept:] -= self._totals[:, :kept]
-            counts[:, -kept:] -= self._counts[:, :kept]
-        return ratio(totals, counts)
 
 
 class SiteLinks(NamedTuple):
@@ -93,8 +63,9 @@ class Issues(NamedTuple):
     month: np.ndarray  # its mean level over 30 days
     now: np.ndarray  # its latest anomaly
     day: np.ndarray  # its anomaly over the last day, the latest hours counting most
+    volatility: np.ndarray  # as in `Cases`
 
-    def take(self, rows: np.ndarray) -> "Issues":
+    def take(self, rows: np.ndarray | slice) -> "Issues":
         return Issues(*(column[rows] for column in self))
 
 
@@ -118,26 +89,24 @@ class HourlyInputs:
         self.panel, self.pollutant = panel, pollutant
         self.level = to_level(hours_of(panel, pollutant))
         self.age = last_seen(self.level)[1]
-        self._levels, self.levels_by_day = RunningSums(self.level), RunningSums(self.level, 24)
-        anomaly = self.level - self.levels_by_day.mean_before(USUAL_DAYS)
+        self._levels, self.levels_by_day = Trailing(self.level), Trailing(self.level, 24)
+        anomaly = self.level - shift(self.levels_by_day.mean(USUAL_DAYS), 24)
         self.links = links or SiteLinks.fit(self.level, anomaly, alone)
         self._area_weights = self._weights(_AREA_SITES, power=2, own=1)
         area = _around(self._area_weights, anomaly)
-        self._own, self._own_by_week = RunningSums(anomaly), RunningSums(anomaly, WEEK)
-        self._area, self._area_by_day, self._area_by_week = (
-            RunningSums(area, step) for step in (1, 24, WEEK)
-        )
+        self._own, self._own_by_week = Trailing(anomaly), Trailing(anomaly, WEEK)
+        self._area, self._area_by_day, self._area_by_week = (Trailing(area, step) for step in (1, 24, WEEK))
         self._loadings = np.pad(self.links.contrasts, ((0, 0), (0, len(area) - len(self.links.correlation))))
-        self._contrasts = RunningSums(np.einsum("cs,sh->ch", self._loadings, fill(anomaly - area, 0)))
-        self._sizes_by_day = RunningSums(np.abs(anomaly), 24)
-        self._steps = RunningSums(np.abs(anomaly - shift(anomaly, 1)))
-        self._nearest = RunningSums(_around(self._weights(_NEAREST_SITES, power=4, own=0), anomaly))
+        self._contrasts = Trailing(np.einsum("cs,sh->ch", self._loadings, fill(anomaly - area, 0)))
+        self._sizes_by_day = Trailing(np.abs(anomaly), 24)
+        self._steps = Trailing(np.abs(anomaly - shift(anomaly, 1)))
+        self._nearest = Trailing(_around(self._weights(_NEAREST_SITES, power=4, own=0), anomaly))
 
     def at_issue(self, site: np.ndarray, time: np.ndarray) -> tuple[Issues, Columns]:
         """The inputs that all leads share. Each site must have reported in the 31 days before its time."""
         last = time - 1
-        season = self._levels.mean(site, last, 90 * 24)
-        month = fill(self._levels.mean(site, last, USUAL_DAYS * 24), season)
+        season = self._levels.mean_at(site, last, 90 * 24)
+        month = fill(self._levels.mean_at(site, last, USUAL_DAYS * 24), season)
         scale = (season + 0.3 * self.links.level) / np.float32(1.3)
         area, nearest, own = (
             _span_means(sums, site, last, _SPANS) / scale for sums in (self._area, self._nearest, self._own)
@@ -157,7 +126,7 @@ class HourlyInputs:
             "own/level": fill(self.level[site, last], own[0] * scale + month) / scale,
             "own/month": month / self.links.level,
             "own/month less season": (month - season) / scale,
-            **{f"own/steps {n}h": self._steps.mean(site, last, n) / scale for n in (6, 72)},
+            **{f"own/steps {n}h": self._steps.mean_at(site, last, n) / scale for n in (6, 72)},
             "issue/weekend": self._weekday(time - 6) >= 5,
             **{f"issue/{name}": wave for name, wave in _waves(time, 24, 1).items()},
             **dict(self._other_variables(site, last)),
@@ -165,36 +134,41 @@ class HourlyInputs:
         # A front, or air from a dirtier side, shows in these before it moves the area's mean.
         for n, loading in enumerate(self._loadings):
             now, lately = (
-                self._contrasts.mean(np.full_like(site, n), last, hours) / scale for hours in (2, 12)
+                self._contrasts.mean_at(np.full_like(site, n), last, hours) / scale for hours in (2, 12)
             )
             columns |= {f"contrast {n}/now": now, f"contrast {n}/change": now - lately}
             columns[f"contrast {n}/here"] = now * loading[site]
-        return Issues(site, time, scale, month, own[0], own[:6].mean(axis=0)), columns
+        swings = (_log_swing(columns[f"own/steps {hours}h"]) for hours in (72, 6))
+        volatility = np.column_stack([*swings, np.log(scale / self.links.level), columns["own/age"]])
+        return Issues(site, time, scale, month, own[0], own[:6].mean(axis=0), volatility), columns
 
-    def at_target(self, issues: Issues, lead: np.ndarray) -> tuple[np.ndarray, Columns]:
-        """The reference level that the nets correct, and the inputs that depend on the hour forecast."""
-        site, time, scale, month, now, day = issues
+    def at_target(self, issues: Issues, lead: np.ndarray, issue_hour: int) -> tuple[Cases, Columns]:
+        """The cases, anchored on a reference level, and the inputs that depend on the hour forecast."""
+        site, time, scale, month, now, day, volatility = issues
         hour, by_day = time + lead - 1, self.levels_by_day
         yesterday, last_week = same_hour_known(time, lead), same_hour_known(time, lead, WEEK)
-        usual = fill(by_day.mean(site, yesterday, USUAL_DAYS), month)
-        beside = (by_day.mean(site, np.minimum(yesterday + n, time - 1), USUAL_DAYS) for n in (-1, 1))
+        usual = fill(by_day.mean_at(site, yesterday, USUAL_DAYS), month)
+        beside = (by_day.mean_at(site, np.minimum(yesterday + n, time - 1), USUAL_DAYS) for n in (-1, 1))
         # The 40 days around the date a year ago show where the season is taking the daily cycle.
         around = yesterday - YEAR + 20 * 24
-        last_year = by_day.mean(site, around, 40)
+        last_year = by_day.mean_at(site, around, 40)
         levels = {
             "usual/shape": usual - month,
             "usual/hours beside": sum(beside) / 2 - usual,
-            **{f"usual/{n} days": by_day.mean(site, yesterday, n) - usual for n in (1, 3, 7, 90)},
-            **{f"usual/area {n} days": self._area_by_day.mean(site, yesterday, n) for n in (1, 7)},
-            **{f"usual/{n} weeks": self._own_by_week.mean(site, last_week, n, n // 12 + 1) for n in (12, 52)},
+            **{f"usual/{n} days": by_day.mean_at(site, yesterday, n) - usual for n in (1, 3, 7, 90)},
+            **{f"usual/area {n} days": self._area_by_day.mean_at(site, yesterday, n) for n in (1, 7)},
             **{
-                f"usual/area {n} weeks": self._area_by_week.mean(site, last_week, n, n // 12 + 1)
+                f"usual/{n} weeks": self._own_by_week.mean_at(site, last_week, n, n // 12 + 1)
                 for n in (12, 52)
             },
-            "usual/anomaly's size": self._sizes_by_day.mean(site, yesterday, USUAL_DAYS),
+            **{
+                f"usual/area {n} weeks": self._area_by_week.mean_at(site, last_week, n, n // 12 + 1)
+                for n in (12, 52)
+            },
+            "usual/anomaly's size": self._sizes_by_day.mean_at(site, yesterday, USUAL_DAYS),
             "last year/level": last_year - usual,
-            "last year/shape": last_year - self._levels.mean(site, around, 40 * 24) - usual + month,
-            "last year/change": last_year - by_day.mean(site, yesterday - YEAR, USUAL_DAYS),
+            "last year/shape": last_year - self._levels.mean_at(site, around, 40 * 24) - usual + month,
+            "last year/change": last_year - by_day.mean_at(site, yesterday - YEAR, USUAL_DAYS),
         }
         columns = {name: values / scale for name, values in levels.items()}
         kept, shape, clock = (
@@ -216,7 +190,12 @@ class HourlyInputs:
             # A night belongs with the evening before it.
             **{f"weekday/{n}": self._weekday(hour - 3) == n for n in (4, 5, 6)},
         }
-        return usual + now * kept * scale, columns
+        reference = usual + now * kept * scale
+        columns |= _outlook_inputs(self, issues, lead, reference, issue_hour)
+        by_hour = columns["lead/log"], _log_swing(columns["usual/anomaly's size"]), *clock.values()
+        anchor, issue_day = reference / scale, time // 24 + self.panel.first_day
+        beyond, volatility = np.zeros(len(site), bool), np.column_stack([volatility, *by_hour])
+        return Cases(site, issue_day, scale**2, anchor, anchor, beyond, volatility), columns
 
     def _other_variables(self, site: np.ndarray, last: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         """The area's anomalies of weather and of the other pollutants, one variable in memory at a time."""
@@ -227,9 +206,9 @@ class HourlyInputs:
                 continue
             values = hours_of(self.panel, variable)[:, start:]
             values = to_level(values) if variable in SKEWED else values
-            anomaly = values - RunningSums(values, 24).mean_before(USUAL_DAYS)
-            sums = RunningSums(_around(self._area_weights, anomaly))
-            spans, day = _span_means(sums, site, last, _OTHER_SPANS), sums.mean(site, last, 24)
+            anomaly = values - shift(Trailing(values, 24).mean(USUAL_DAYS), 24)
+            sums = Trailing(_around(self._area_weights, anomaly))
+            spans, day = _span_means(sums, site, last, _OTHER_SPANS), sums.mean_at(site, last, 24)
             yield f"{variable}/now", spans[0]
             yield from ((f"{variable}/change {n}", spans[n] - spans[n + 1]) for n in range(3))
             yield f"{variable}/day", day
@@ -253,12 +232,16 @@ def to_level(values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(values, 0))
 
 
+def _log_swing(swing: np.ndarray) -> np.ndarray:
+    return np.log(fill(swing, 0.1) + 0.02)
+
+
 def _around(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     return ratio(weights @ fill(values, 0), weights @ (~np.isnan(values)).astype(np.float32))
 
 
-def _span_means(sums: RunningSums, site: np.ndarray, last: np.ndarray, edges: tuple[int, ...]) -> np.ndarray:
-    return np.stack([sums.mean(site, last - near, far - near) for near, far in pairwise(edges)])
+def _span_means(sums: Trailing, site: np.ndarray, last: np.ndarray, edges: tuple[int, ...]) -> np.ndarray:
+    return np.stack([sums.mean_at(site, last - near, far - near) for near, far in pairwise(edges)])
 
 
 def _bridge(spans: np.ndarray, guide: np.ndarray) -> np.ndarray:
@@ -277,7 +260,7 @@ def _waves(hour: np.ndarray, period: int, harmonics: int) -> Columns:
     }
 
 
-def outlook_inputs(
+def _outlook_inputs(
     inputs: HourlyInputs, issues: Issues, lead: np.ndarray, reference: np.ndarray, issue_hour: int
 ) -> Columns:
     """Each variable at the target, as differences within the outlook's own model, whose bias then cancels.
@@ -308,11 +291,11 @@ def outlook_inputs(
         scale = issues.scale if variable == inputs.pollutant else 1
         if variable == inputs.pollutant:
             parts["less reference"] = values[0] - reference
-            parts["usual error"] = usual[0] - inputs.levels_by_day.mean(site, hours[2], _USUAL_DAYS)
+            parts["usual error"] = usual[0] - inputs.levels_by_day.mean_at(site, hours[2], _USUAL_DAYS)
             parts["error now"] = values[1] - inputs.level[site, time - 1]
         # An outlook that stops short of the target says nothing of it.
         scale = np.where(np.isnan(values[0]), np.float32(np.nan), scale)
-        columns |= {f"{variable}/{part}": change / scale for part, change in parts.items()}
+        columns |= {f"{PREFIX}{variable}/{part}": change / scale for part, change in parts.items()}
     return columns
 
 

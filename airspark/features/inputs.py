@@ -4,7 +4,7 @@ Each is `[sites, days]` or broadcasts to it, and on each day depends on that day
 NaN stands for "as usual", never for clean air.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from airspark.air.grid import ACTIVE_DAYS, DRIFTING, SPANS, WEATHER_SPANS, Grid,
 from airspark.air.space import SiteValues
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import EXTRA
-from airspark.air.windows import Trailing, fill, mean, shift
-from airspark.features.history import USUAL_DAYS, FeatureState, History, anomaly, root
+from airspark.air.windows import Trailing, fill, shift
+from airspark.features.history import USUAL_DAYS, FeatureState, History, anomaly
 from airspark.features.outlook import OutlookInputs
+from airspark.models.examples import root
 
 Named = Iterator[tuple[str, np.ndarray]]
 
@@ -57,12 +58,16 @@ class Inputs:
         for group in (self._own, self._neighbours, self._hours, self._others, self._weather, self._clearing):
             self.columns |= dict(group())
         self.columns |= dict(self._extras())
-        outlook, format_1 = (
-            OutlookInputs(panel, pollutant, state, self.history, horizons, stand_in),
-            dict(self._format_1_outlook()),
-        )
-        self.columns |= dict(self._calendar()) | outlook.columns | format_1
-        self.issued = outlook.issued | {name: ~np.isnan(values) for name, values in format_1.items()}
+        outlook = OutlookInputs(panel, pollutant, state, self.history, horizons, stand_in)
+        self.columns |= dict(self._calendar()) | outlook.columns
+        self.issued = outlook.issued
+
+    def at(self, cells: np.ndarray, names: Iterable[str]) -> Grid:
+        """Those of the named inputs that exist, at `cells` of the flattened `[sites, days]` panel."""
+        days, found = cells % self.panel.days, (name for name in names if name in self.columns)
+        return {
+            name: self.columns[name].take(cells if len(self.columns[name]) > 1 else days) for name in found
+        }
 
     def _own(self) -> Named:
         own = self.history
@@ -180,27 +185,6 @@ class Inputs:
         yield "season/cosine", np.cos(days * 2 * np.pi / 365.25).astype(np.float32)
         for weekday in range(7):
             yield f"weekday/{weekday}", ((days + 3) % 7 == weekday).astype(np.float32)
-
-    def _format_1_outlook(self) -> Named:
-        """For models of store format 1, which took daily means from columns `outlook.variable.H`."""
-        for column in sorted(
-            name for name in self._has if name.startswith("outlook.") and name[-1].isdigit()
-        ):
-            variable, horizon = column.removeprefix("outlook.").rsplit(".", 1)
-            if (quarters := self.panel.columns.get(f"outlook.{variable}.quarters")) is None:
-                continue
-            days = mean(quarters) * (24 if variable == "precipitation" else 1)
-            before = days[..., int(horizon)] if horizon != "1" else np.float32("nan")
-            ahead, before = (
-                days[..., int(horizon) + 1],
-                fill(np.asarray(before), self.panel[f"{variable}.day"]),
-            )
-            if variable == self.pollutant:
-                ahead, before = root(ahead, self.history.scale), root(before, self.history.scale)
-            ahead, before = _evened(variable, ahead), _evened(variable, before)
-            usual = Trailing(ahead).mean(30) if variable in DRIFTING else 0.0
-            yield f"outlook {horizon}/{variable}", ahead - usual
-            yield f"outlook {horizon}/{variable} change", fill(ahead - before, ahead * 0)
 
     def _levels_and_changes(self, name: str, parts: Grid, usual: np.ndarray | float) -> Named:
         levels = {part: self._shared(values - usual) for part, values in parts.items()}

@@ -14,7 +14,8 @@ from airspark.air.outlook import LAGS, QUARTERS
 from airspark.air.space import SiteValues
 from airspark.air.standards import POLLUTANTS
 from airspark.air.windows import Trailing, fill, mean, shift
-from airspark.features.history import FeatureState, History, root
+from airspark.features.history import FeatureState, History
+from airspark.models.examples import root
 
 EFFECT = "outlook/effect {}"  # the sum of a horizon's effects: one input for the SVMs, and none of the nets'
 _PARTS = {"night": 0, "morning": 1, "afternoon": 2, "evening": 3}  # aspects: a quarter against its day

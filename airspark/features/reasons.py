@@ -7,7 +7,7 @@ import numpy as np
 
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import EXTRA
-from airspark.features.encoding import Encoder
+from airspark.models.examples import NamedInputs
 
 SUBJECTS = {
     "today": "today's level",
@@ -40,18 +40,13 @@ _SMALLEST = 0.02  # in level; about 4% of a usual concentration
 
 
 def reasons(
-    predict: Callable[[np.ndarray], np.ndarray],
-    x: np.ndarray,
-    encoder: Encoder,
-    columns: np.ndarray,
-    lift: np.ndarray,
-    terms: np.ndarray | None = None,
+    predict: Callable[[np.ndarray], np.ndarray], x: np.ndarray, inputs: NamedInputs, lift: np.ndarray
 ) -> np.ndarray:
     """Set each subject's inputs to their means in turn, and name those that change the forecast most.
 
-    `x` has the encoder's `columns`. Outside `predict`, today's level adds `lift`, and each input its `terms`.
+    Today's level also adds `lift`, through the anchor.
     """
-    names = encoder.names[columns].tolist()
+    names = inputs.names.tolist()
     subject_of = list(map(_subject, names))
     subjects = list(
         dict.fromkeys([("today", False), *(each for each in subject_of if each != ("age", False))])
@@ -60,8 +55,8 @@ def reasons(
     words = np.empty(effects.shape, object)
     for number, subject in enumerate(subjects):
         own = np.array([each == subject for each in subject_of])
-        effects[:, number] = whole - predict(x * ~own) + (0 if terms is None else terms[:, own].sum(axis=1))
-        words[:, number] = SUBJECTS.get(subject[0]) or _weather(*subject, x[:, own], encoder, columns[own])
+        effects[:, number] = whole - predict(x * ~own)
+        words[:, number] = SUBJECTS.get(subject[0]) or _weather(*subject, x[:, own], inputs.take(own))
     effects[:, 0] += lift
     largest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_SHOWN]
     moves, said = (np.take_along_axis(each, largest, axis=1) for each in (effects, words))
@@ -83,11 +78,11 @@ def _variable(name: str) -> str:
     return re.split("[ :]", name.split("/", 1)[1])[0]
 
 
-def _weather(kind: str, forecast: bool, x: np.ndarray, encoder: Encoder, columns: np.ndarray) -> np.ndarray:
+def _weather(kind: str, forecast: bool, x: np.ndarray, inputs: NamedInputs) -> np.ndarray:
     """Each row's words for a kind of weather or a user's variable, whose first input is its day's mean."""
-    variables = [_variable(name) for name in encoder.names[columns]]
+    variables = [_variable(name) for name in inputs.names]
     if kind == "wind":
-        values = x * encoder.spread[columns] + encoder.centre[columns]
+        values = x * inputs.scaler.spread + inputs.scaler.centre
         west, south = (
             values[:, variables.index(name)] if name in variables else np.zeros(len(x))
             for name in ("west_wind", "south_wind")

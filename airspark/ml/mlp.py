@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 from airspark.cluster.dispatch import Cluster
 from airspark.errors import InputError
 from airspark.ml.stages import Declared, FittedStage, Stage, features_of, matrix, with_predictions
-from airspark.models.committee import Scaler, fit_nets, step_sizes
-from airspark.models.folds import FOLDS
+from airspark.models.committee import fit_nets, step_sizes
+from airspark.models.examples import FOLDS, Scaler
 from airspark.models.nets import Nets, join_nets, predict_nets
-from airspark.models.settings import GENERAL_PURPOSE, MlpSettings
+from airspark.models.settings import GENERAL_CLIP, GENERAL_PURPOSE, MlpSettings
 from airspark.store.files import flatten, restore
 
 _PARAMS = {field: to_camel(field) for field in MlpSettings.model_fields}
@@ -94,8 +94,8 @@ class MetaplasticityMLP(_MlpParams, Estimator):
         table, y = matrix(pa.array(sample["x"], pa.list_(pa.float64()))), sample["y"].to_numpy(float)
         if not np.isfinite(y).all():
             raise InputError(f"`{self.getLabelCol()}` must have no null, NaN or infinity")
-        scaler = Scaler.fit(table)
-        x, centre = scaler.transform(table), y.mean()
+        scaler = Scaler.fit(table.T)
+        x, centre = scaler.transform(table.T, GENERAL_CLIP), y.mean()
         steps = step_sizes(x, settings)
 
         def fit_fold(fold: int) -> Nets:
@@ -118,9 +118,8 @@ class MetaplasticityMLPModel(_MlpParams, FittedStage):
         centre, name = self.arrays["centre"], self.getPredictionCol()
 
         def predict(x: np.ndarray, _: np.ndarray) -> np.ndarray:
-            return centre + predict_nets(nets, scaler.transform(x)).mean(
-                axis=1, dtype=np.float64, keepdims=True
-            )
+            by_net = predict_nets(nets, scaler.transform(x.T, GENERAL_CLIP))
+            return centre + by_net.mean(axis=1, dtype=np.float64, keepdims=True)
 
         features = features_of(dataset, self.getFeaturesCol())
         return with_predictions(

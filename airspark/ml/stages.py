@@ -2,17 +2,14 @@
 
 import io
 import os
-import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
-from pyspark.errors import PythonException
 from pyspark.ml import Model
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
@@ -179,17 +176,6 @@ def matrix(features: pa.Array | pa.ChunkedArray, width: int | None = None) -> np
     return values.reshape(len(lists), -1)
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Raise an executor's InputError as itself, without Spark's stack trace."""
-    try:
-        yield
-    except PythonException as error:
-        if found := re.search(rf"{InputError.__module__}\.{InputError.__name__}: (.*)", str(error)):
-            raise InputError(found[1]) from None
-        raise
-
-
 def with_predictions(
     frame: DataFrame,
     features: Column,
@@ -201,7 +187,7 @@ def with_predictions(
     """Add `outputs` of the first and last columns of `predict(x, sites)`. An output named "" is left out."""
 
     def from_arrow(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-        for rows in _joined(batches, _VALUES_AT_ONCE // width):
+        for rows in joined(batches, _VALUES_AT_ONCE // width):
             sites = rows.field("site").dictionary_encode()
             names = sites.dictionary.to_numpy(False).astype(str)[sites.indices.to_numpy()]
             values = predict(matrix(rows.field("x"), width), names)
@@ -223,7 +209,7 @@ def with_predictions(
     return predicted.withColumns(added).drop(pair)
 
 
-def _joined(batches: Iterable[pa.Array], rows: int) -> Iterator[pa.Array]:
+def joined(batches: Iterable[pa.Array], rows: int) -> Iterator[pa.Array]:
     """Batches of about `rows` rows, and never of none. Each costs a visit to every model that votes on it."""
     held: list[pa.Array] = []
     for batch in filter(len, batches):

@@ -1,11 +1,14 @@
 """The SVM ensemble as a Spark ML classifier."""
 
+import pickle
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyspark.ml import Estimator
 from pyspark.ml.functions import array_to_vector
@@ -13,6 +16,7 @@ from pyspark.ml.param import TypeConverters
 from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from airspark.cluster.dispatch import Cluster
 from airspark.console import notice
@@ -22,15 +26,17 @@ from airspark.ml.stages import (
     FittedStage,
     Stage,
     features_of,
+    joined,
     matrix,
-    plain_errors,
     with_predictions,
 )
-from airspark.models.partitions import pack_models, partition_rows, unpack_models
+from airspark.models.partitions import PartitionModel, pack_models, unpack_models
 from airspark.models.settings import Electorate, Kernel, Learner, SvmSettings
-from airspark.models.svm import class_weights, fit_partition
+from airspark.models.svm import class_weights
 from airspark.models.voting import Queries, predict_votes
-from airspark.spark.svm_table import SVMS, arrow_schema, svm_row, to_models
+from airspark.spark.svms import EXAMPLES, pack_examples, partition_by_site_window, train_svms
+
+_VALUES_TO_PACK = 20_000_000  # bounds a task's memory
 
 
 class _SvmParams(Stage, HasRawPredictionCol, HasProbabilityCol):
@@ -119,13 +125,14 @@ class SVMEnsemble(_SvmParams, Estimator):
             F.col(self.getLabelCol()).cast("double").alias("label"),
         )
         weights, origin = self._summarise(rows, centre=settings.kernel != "poly")
-        fit = partial(_fit_partitions, settings, self.getSeed() % 2**32, weights, origin)
-        with plain_errors():
-            svms = cluster.fetch(rows.repartition(cluster.tasks, "site", "period").mapInArrow(fit, SVMS))
-        if unconverged := svms["unconverged"].sum():
+        examples = rows.mapInArrow(partial(_packed, weights, origin), EXAMPLES)
+        partitions = partition_by_site_window(examples, cluster.tasks)
+        trained = train_svms(partitions, settings, self.getSeed() % 2**32, _pickled, "models binary")
+        models = [model for each in cluster.fetch(trained)["models"] for model in pickle.loads(each)]
+        if unconverged := sum(model.unconverged for model in models):
             notice(f"{unconverged} SVMs stopped at the step limit; scale the features, or lower `c`.")
-        models = to_models(svms.sort_values(["site", "window"], kind="stable").to_dict("records"))
-        return self._model(SVMEnsembleModel, pack_models(list(models)) | {"origin": origin})
+        models.sort(key=attrgetter("site", "window"))
+        return self._model(SVMEnsembleModel, pack_models(models) | {"origin": origin})
 
     def _summarise(self, rows: DataFrame, centre: bool) -> tuple[np.ndarray, np.ndarray]:
         """The classes' weights; and an origin, which keeps the digits that float32 would lose far from 0."""
@@ -170,27 +177,20 @@ class SVMEnsembleModel(_SvmParams, FittedStage):
         return with_predictions(dataset, features, self.numFeatures, self._key("siteCol"), vote, outputs)
 
 
-def _fit_partitions(
-    settings: SvmSettings,
-    seed: int,
-    weights: np.ndarray,
-    origin: np.ndarray,
-    batches: Iterable[pa.RecordBatch],
+def _packed(
+    weights: np.ndarray, origin: np.ndarray, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """From a task's rows, which hold whole partitions, to rows of SVMS."""
-    if not (held := list(filter(len, batches))):
-        return
-    table = pa.Table.from_batches(held)
-    x = (matrix(table["x"], len(origin)) - origin).astype(np.float32)
-    labels = table["label"].to_numpy().astype(np.int8)[:, None]
-    keys = [table[name].combine_chunks().dictionary_encode() for name in ("site", "period")]
-    (site, sites), (period, periods) = ((key.indices.to_numpy(), key.dictionary.to_pylist()) for key in keys)
-    # Bagging draws rows by position, so they are put in an order that only their values decide.
-    digest = x.view(np.int32) @ np.random.default_rng(0).integers(2**62, size=x.shape[1])
-    order, rows = np.argsort(2 * digest + labels[:, 0]), []
-    for own in (order[each] for each in partition_rows(site[order], period[order], "both")):
-        name, window = sites[site[own[0]]], zlib.crc32(periods[period[own[0]]].encode()) // 2
-        own_seed = seed, zlib.crc32(name.encode()), window
-        [model] = fit_partition(x[own], labels[own], weights[labels[own]], settings, own_seed, name)
-        rows.append(svm_row(model, "", window, 0))
-    yield pa.RecordBatch.from_pylist(rows, arrow_schema(SVMS))
+    """From a task's rows to rows of EXAMPLES."""
+    for structs in joined(map(pa.RecordBatch.to_struct_array, batches), _VALUES_TO_PACK // len(origin)):
+        batch = pa.RecordBatch.from_struct_array(structs)
+        x = matrix(batch["x"], len(origin)) - origin
+        labels = (weights * [-1, 1])[batch["label"].to_numpy().astype(int), None]
+        site, period = (batch[name].dictionary_encode() for name in ("site", "period"))
+        windows = np.array([zlib.crc32(name.encode()) // 2 for name in period.dictionary.to_pylist()])
+        keys = pd.DataFrame({"site": site.indices, "window": windows[period.indices], "day": 0})
+        rows = pack_examples(keys, site.dictionary.to_pylist(), x, labels)
+        yield pa.RecordBatch.from_pandas(rows, to_arrow_schema(EXAMPLES), preserve_index=False)
+
+
+def _pickled(_: str, models: list[PartitionModel]) -> pd.DataFrame:
+    return pd.DataFrame({"models": [pickle.dumps(models)]})

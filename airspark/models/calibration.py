@@ -1,16 +1,14 @@
-"""What is learned from out-of-fold forecasts: the errors' distribution, the stacker and the alert's cut.
+"""What is learned from out-of-fold forecasts: the errors' distribution, their correlation, and the cut."""
 
-The small regressions are solved here, since importing scikit-learn would cost each executor more than the
-whole step.
-"""
-
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
 from airspark.models.distribution import LOGITS, Distribution, logistic
+from airspark.models.examples import Cases, Examples
+from airspark.models.forecaster import Blend
+from airspark.models.regression import linear, newton, with_intercept
 
 EVENT_DATES_TO_STACK = 30
 USUAL_CUT = 0.35
@@ -40,31 +38,83 @@ class ResidualModel(NamedTuple):
         return cls(weights, limits, np.quantile(errors / expected, logistic(LOGITS)) + 1e-6 * LOGITS)
 
     def distribution(self, scale: np.ndarray, level: np.ndarray, covariates: np.ndarray) -> Distribution:
-        design = np.clip(_design(level, covariates)[:, : len(self.size_weights)], *self.covariate_range)
-        below, above = (np.exp((design * weights).sum(1)) for weights in self.size_weights.T)
+        design = np.clip(_design(level, covariates), *self.covariate_range)
+        below, above = (np.exp(linear(design, weights)) for weights in self.size_weights.T)
         return Distribution(scale.astype(np.float64), level.astype(np.float64), below, above, self.shape)
 
 
-class Stacker(NamedTuple):
-    """A logistic regression of events on the nets' log odds and `others`, the SVMs' margins among them."""
+class OutOfFold(NamedTuple):
+    """All that calibration knows of one target: a row for each held-out case with an outcome."""
 
-    weights: np.ndarray
+    rows: np.ndarray  # among the held-out cases
+    cases: Cases
+    level: np.ndarray  # from the blend
+    votes: np.ndarray  # `Votes.evidence`
+    observed: np.ndarray
 
     @classmethod
-    def fit(cls, log_odds: np.ndarray, others: np.ndarray, events: np.ndarray, days: np.ndarray) -> "Stacker":
-        """With too few events to learn from, the nets' odds stand."""
-        unchanged = np.append((0.0, 1.0), np.zeros(others.shape[1]))
-        if not can_stack(events, days):
-            return cls(unchanged)
+    def of(cls, held_out: Examples, level: np.ndarray, votes: np.ndarray | None = None) -> "OutOfFold":
+        votes = np.empty((len(level), 0)) if votes is None else votes
+        every = cls(np.arange(len(level)), held_out.rows.cases, level, votes, held_out.observed)
+        return every.take(~np.isnan(held_out.observed))
+
+    def take(self, rows: np.ndarray) -> "OutOfFold":
+        cases = self.cases.take(rows)
+        return OutOfFold(self.rows[rows], cases, self.level[rows], self.votes[rows], self.observed[rows])
+
+    def error(self) -> float:
+        return self.cases.mean_error(self.level, self.observed)
+
+
+class ErrorModel(NamedTuple):
+    """From a level to a distribution: the residuals', adjusted near the `threshold` by the SVMs' votes."""
+
+    residuals: ResidualModel
+    threshold: float
+    # A logistic regression of events on the residuals' log odds, the votes and the site's volatility.
+    # It is empty if there were too few events to learn from.
+    stacker: np.ndarray
+
+    @classmethod
+    def fit(cls, held_out: OutOfFold, threshold: float = np.inf) -> "ErrorModel":
+        _, cases, level, votes, observed = held_out
+        residuals = ResidualModel.fit(level, cases.error_covariates(level), cases.level(observed))
+        plain, events = cls(residuals, threshold, np.empty(0)), observed >= threshold
+        if not can_stack(events, cases.day):
+            return plain
 
         def slopes(fit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             chance = logistic(fit)
             return events - chance, chance * (1 - chance)
 
-        return cls(_newton(_with_intercept(log_odds, others), unchanged, slopes))
+        log_odds = plain.distribution(cases, level).log_odds_above(threshold)
+        design = with_intercept(log_odds, votes, cases.volatility)
+        unchanged = np.append((0.0, 1.0), np.zeros(design.shape[1] - 2))
+        return plain._replace(stacker=newton(design, unchanged, slopes))
 
-    def log_odds(self, log_odds: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return (_with_intercept(log_odds, others) * self.weights).sum(1)
+    def distribution(self, cases: Cases, level: np.ndarray, votes: np.ndarray | None = None) -> Distribution:
+        plain = self.residuals.distribution(cases.scale, level, cases.error_covariates(level))
+        if votes is None or not len(self.stacker):
+            return plain
+        alone = plain.log_odds_above(self.threshold)
+        stacked = linear(with_intercept(alone, votes, cases.volatility), self.stacker)
+        # Far from all training data an RBF margin decays to its intercept, which says "no risk".
+        stacked = np.where(cases.beyond, np.maximum(stacked, alone), stacked)
+        return plain.with_log_odds(self.threshold, stacked)
+
+    def scores(self, held_out: OutOfFold) -> np.ndarray:
+        """Standardised errors."""
+        _, cases, level, votes, observed = held_out
+        log_odds = self.distribution(cases, level, votes).log_odds_above(observed)
+        return (log_odds - log_odds.mean()) / (log_odds.std() + 1e-9)
+
+
+class TargetModel(NamedTuple):
+    """All that a region keeps of one target."""
+
+    blend: Blend
+    errors: ErrorModel
+    correlation_ratio: float = np.nan
 
 
 def can_stack(events: np.ndarray, days: np.ndarray) -> bool:
@@ -86,34 +136,11 @@ def alert_cut(probability: np.ndarray, events: np.ndarray, days: np.ndarray) -> 
 
 
 def _design(level: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-    return _with_intercept(np.log(np.maximum(level, 0) + 0.1), covariates)
-
-
-def _with_intercept(first: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.ones(len(first)), first, others])
+    return with_intercept(np.log(np.maximum(level, 0) + 0.1), covariates)
 
 
 def _gamma_regression(design: np.ndarray, sizes: np.ndarray, start: np.ndarray) -> np.ndarray:
-    return _newton(design, start, lambda fit: (np.minimum(sizes / np.exp(fit), 20) - 1, None))
-
-
-def _newton(
-    design: np.ndarray,
-    start: np.ndarray,
-    slopes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]],
-) -> np.ndarray:
-    """Maximise a likelihood with the given slope and curvature (None is 1) per row, held near `start`."""
-    weights, prior, gram = start.astype(np.float64), 10.0, design.T @ design
-    for _ in range(25):
-        slope, curvature = slopes(design @ weights)
-        hessian = gram if curvature is None else design.T @ (design * curvature[:, None])
-        step = np.linalg.solve(
-            hessian + prior * np.eye(len(start)), design.T @ slope - prior * (weights - start)
-        )
-        weights += step / max(1, np.abs(step).max())
-        if np.abs(step).max() < 1e-3:
-            break
-    return weights
+    return newton(design, start, lambda fit: (np.minimum(sizes / np.exp(fit), 20) - 1, None))
 
 
 def correlation_ratio(

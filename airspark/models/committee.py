@@ -1,7 +1,6 @@
 """Training a committee of metaplasticity MLPs. The job, `airspark.ml` and the estimator all call this."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +9,8 @@ from airspark.models.settings import MlpSettings
 
 HALF_LIFE_DAYS = 3 * 365
 _INITIAL_WEIGHTS = 0.7
-_MOST_DEVIATIONS = 6
 _CONTINUED_RATE = 300  # over the hidden units and the earlier rows
 _OVERLAP = 0.7  # 1 if the `copies` of a day, with midnight moved, told nothing new
-
-
-class Scaler(NamedTuple):
-    """Standardises a table's columns, and clips them."""
-
-    centre: np.ndarray
-    spread: np.ndarray
-
-    @classmethod
-    def fit(cls, x: np.ndarray) -> "Scaler":
-        return cls(x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1))
-
-    def transform(self, x: np.ndarray) -> np.ndarray:
-        return ((x - self.centre) / self.spread).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).astype(np.float32)
 
 
 def step_sizes(x: np.ndarray, settings: MlpSettings, weight: np.ndarray | float = 1.0) -> np.ndarray:
@@ -86,12 +70,11 @@ def continue_nets(
     x: np.ndarray,
     y: np.ndarray,
     steps: np.ndarray,
-    rows: np.ndarray,
     earlier_rows: int,
     settings: MlpSettings,
     seed: Sequence[int],
 ) -> Nets:
-    """A trained committee after one pass over some new `rows`, which count little beside many earlier ones.
+    """A trained committee after one pass over some new rows, which count little beside many earlier ones.
 
     It is trained as one wide net, so that its mean learns and its members stay as different as they were.
     """
@@ -102,8 +85,8 @@ def continue_nets(
         nets.output_weights.reshape(-1, 1) / count,
         nets.output_bias.mean(keepdims=True),
     )
-    order = rows[shuffled_order(len(rows), len(rows), seed)]
-    rate, huber = _CONTINUED_RATE / (hidden * count * earlier_rows), settings.huber * y[rows].std()
+    order = shuffled_order(len(x), len(x), seed)
+    rate, huber = _CONTINUED_RATE / (hidden * count * earlier_rows), settings.huber * y.std()
     wide = train_nets(wide, x, y, steps, order, rate=rate, huber=huber)
     return Nets(
         wide.hidden_weights.reshape(inputs, hidden, count),

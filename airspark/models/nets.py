@@ -47,10 +47,10 @@ def shuffled_order(patterns: int, updates: int, seed: int | Sequence[int]) -> np
     return np.concatenate([epochs.ravel(), last], dtype=np.int32, casting="same_kind")
 
 
-def scaled_columns(x: np.ndarray, columns: np.ndarray, gain: np.float32) -> np.ndarray:
+def scaled_columns(x: np.ndarray, columns: np.ndarray, gain: np.ndarray | np.float32) -> np.ndarray:
     """`x[:, columns] * gain` as float32. NumPy takes nearly as long over it as the nets do to train."""
     out = np.empty((len(x), len(columns)), np.float32)
-    backprop.gather(dense(x), dense(columns, np.uint32), gain, out)
+    backprop.gather(dense(x), dense(columns, np.uint32), dense(np.broadcast_to(gain, len(columns))), out)
     return out
 
 

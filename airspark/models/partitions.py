@@ -23,7 +23,8 @@ class PartitionModel(NamedTuple):
     unconverged: int = 0
     site: Hashable = None  # None if the partition spans sites
     target: int = 0  # the column of labels that it learned
-    # What it learned from: the first and last day, and the fold that was left out.
+    # What it learned from: the window, its first and last day, and the fold that was left out.
+    window: int = 0
     first_day: int = 0
     last_day: int = 0
     fold: int = NO_FOLD
@@ -68,11 +69,11 @@ def pack_models(models: Sequence[PartitionModel]) -> dict[str, np.ndarray]:
 
 
 def unpack_models(packed: dict[str, np.ndarray]) -> list[PartitionModel]:
-    arrays = zip(split_arrays(packed["values"], packed["shapes"]), packed["sites"].tolist(), strict=True)
+    arrays = zip(_split_arrays(packed["values"], packed["shapes"]), packed["sites"].tolist(), strict=True)
     return [PartitionModel(*each, site=site) for each, site in arrays]
 
 
-def split_arrays(
+def _split_arrays(
     values: np.ndarray, shapes: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """Each model's four arrays. `shapes` has its support vectors, features and members."""

@@ -51,4 +51,5 @@ class MlpSettings(BaseModel):
 
 
 # The forecaster's defaults suit many redundant inputs and a very noisy target. These suit other tables.
+GENERAL_CLIP = 6  # standard deviations
 GENERAL_PURPOSE: dict = {"learning_rate": 0.1, "alpha": 0.03, "huber": 1.0, "max_features": 1.0}

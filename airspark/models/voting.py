@@ -39,15 +39,18 @@ class Votes(NamedTuple):
         """-1, which is "no risk", where none voted."""
         return np.where(self.voters > 0, self.margin / FIXED_POINT, -1) / np.maximum(self.voters, 1)
 
-    def own_and_other_margins(self) -> np.ndarray:
-        """`[rows, targets, 2]`: means over the site's own partitions, and over the others; else over all."""
+    def evidence(self) -> np.ndarray:
+        """`[rows, targets, 3]`: what the chance of an event takes from the SVMs.
+
+        These are the mean margins of the site's own partitions and of the others, and the vote's share.
+        """
         sides = (
             (self.own_margin, self.own_voters),
             (self.margin - self.own_margin, self.voters - self.own_voters),
         )
         overall = self.mean_margin()
         means = [np.where(n > 0, total / FIXED_POINT / np.maximum(n, 1), overall) for total, n in sides]
-        return np.stack(means, axis=-1)
+        return np.stack([*means, np.nan_to_num(self.share())], axis=-1)
 
     def score(self) -> np.ndarray:
         """Partitions for risk less those against, plus a fraction that grows with the margin.

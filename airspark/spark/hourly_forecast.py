@@ -17,11 +17,11 @@ from airspark.features.hours import LOOK_BACK_DAYS, HourlyInputs, hours_of, same
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
 from airspark.spark.forecast import DECIMALS, forecast_tasks
-from airspark.spark.hourly_model import PART, HourlyModel, longest_lead, predict, read_panel
+from airspark.spark.hour_targets import HourState, longest_lead, predict_hours, read_panel
 from airspark.spark.model import Model
 from airspark.spark.predict import ForecastTask
 from airspark.store.csv import csv_bytes
-from airspark.store.files import read_arrays, read_table, scratch_in, write_table
+from airspark.store.files import read_table, restore, scratch_in, write_table
 
 COLUMNS = {
     "site": object,
@@ -118,17 +118,17 @@ def _write_piece(delay: int, work: tuple[str, ForecastTask, Sequence[int]]) -> s
 
 def _forecast_region(task: ForecastTask, issue_days: np.ndarray, delay: int) -> dict:
     region, settings, pollutant = task.region, task.settings, task.region.pollutant
-    assert task.model
-    model = HourlyModel.from_arrays(read_arrays(region.url(task.model.folder, PART)))
+    state = restore(HourState, "hours", task.arrays)
     days = range(issue_days.min() - LOOK_BACK_DAYS, issue_days.max() + settings.horizons + 1)
     panel = read_panel(task.grids, region, [*region.sites, *task.new_sites], days, settings)
-    inputs = HourlyInputs(panel, pollutant, model.links)
+    inputs = HourlyInputs(panel, pollutant, state.links)
     times = (issue_days - days.start) * 24 + settings.issue_hour + delay
     site, issue = np.nonzero(inputs.age[:, times - 1] < (ACTIVE_DAYS + 1) * 24)
     if not len(site):
         return {}
     leads = longest_lead(settings) - delay
-    forecasts = predict(model, inputs, site, times[issue], settings)[:, :, :leads].reshape(3, -1)
+    forecasts = predict_hours(state, task.trained, inputs, site, times[issue], settings)
+    forecasts = forecasts[:, :, :leads].reshape(3, -1)
     lead, site, time = (
         np.tile(np.arange(1, leads + 1), len(site)),
         site.repeat(leads),

@@ -1,20 +1,29 @@
 """The record of a trained model, and its regions: bounded groups of sites that share nets."""
 
+import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from airspark.air.grid import Panel
 from airspark.air.outlook import outlook_columns
 from airspark.air.scores import TrainingRecord
 from airspark.air.space import distances
+from airspark.config import Settings
 from airspark.models.settings import SvmSettings
+from airspark.store.files import Arrays, read_arrays, read_scratch, write_scratch
 from airspark.store.tiles import Grids
 
-MAX_SITES = 256
+if TYPE_CHECKING:  # It loads the kernels, which reading a record does not need.
+    from airspark.models.forecaster import Target
+
+REGION_SITES = 256  # at most, on average; a cut may move a few from one region to the next
+_CUT_LEEWAY = 0.02  # as a share of the sites
+UPDATED = "updated"  # the file of a model that has learned the days since its full training
 HALO_SITES = 256
 HALO_KM = 1000
 
@@ -33,17 +42,18 @@ class Region(BaseModel):
     last_day: int = 0
     digest: str = ""
     first_outlook_day: int = 0  # earlier outlooks are not used
-    # The cost of each batch of SVM partitions, which has a file of its own.
-    batches: list[int] = Field(default=[], validation_alias=AliasChoices("batches", "wards"))
     hourly: bool = False  # whether it has an hourly model
-    format: int = 1  # of its files; format 1 did not record it
 
     @property
     def site_days(self) -> int:
         return len(self.sites) * (self.last_day - self.first_day)
 
     def url(self, folder: str, part: str) -> str:
-        return region_url(folder, self.name, part)
+        return f"{folder}/{self.name}-{part}.parquet"
+
+    def arrays(self, folder: str) -> Arrays:
+        """All of its model but the SVMs: the states `days` and `hours`, and the `targets`."""
+        return read_arrays(self.url(folder, UPDATED if self.digest else "model"))
 
     def panels(
         self, grids: Grids, days: range, new_sites: Sequence[str] = (), outlook: bool = True
@@ -57,21 +67,18 @@ class Region(BaseModel):
         return own, grids.panel(self.halo, days, daily.__eq__)
 
 
-def region_url(folder: str, region: str, part: str) -> str:
-    return f"{folder}/{region}-{part}.parquet"
-
-
 def plan_regions(pollutant: str, sites: Sequence[str], grids: Grids) -> list[Region]:
     """Compact groups of the sorted `sites`. Those with no position follow in the order of their ids."""
     positions = grids.positions_of(sites)
-    groups = _split(np.arange(len(sites)), positions, -(-len(sites) // MAX_SITES))
+    # Cuts and halos prefer the sites that come first in this order, so one more site seldom moves them.
+    lots = np.array([zlib.crc32(site.encode()) for site in sites])
+    groups = _split(np.arange(len(sites)), positions, lots, -(-len(sites) // REGION_SITES))
     return [
         Region(
-            format=2,
             pollutant=pollutant,
             name=f"{pollutant}-{number}",
             sites=[sites[row] for row in rows],
-            halo=[sites[row] for row in _halo(rows, positions)],
+            halo=[sites[row] for row in _halo(rows, positions, lots)],
         )
         for number, rows in enumerate(groups)
     ]
@@ -90,21 +97,23 @@ def adopt(regions: Sequence[Region], sites: Sequence[str], grids: Grids) -> list
     return [[new[row] for row in np.flatnonzero(homes == number)] for number in range(len(regions))]
 
 
-def _split(rows: np.ndarray, positions: np.ndarray, parts: int) -> list[np.ndarray]:
+def _split(rows: np.ndarray, positions: np.ndarray, lots: np.ndarray, parts: int) -> list[np.ndarray]:
     if parts <= 1:
         return [np.sort(rows)] * parts
     latitude, longitude = positions[rows].T
     axes = latitude, longitude * np.cos(np.radians(np.nan_to_num(latitude).mean()))
     widest = max(axes, key=lambda axis: np.nanstd(axis) if np.isfinite(axis).any() else 0)
     rows = rows[np.lexsort((rows, widest))]
-    cut = len(rows) * (parts // 2) // parts
-    return _split(rows[:cut], positions, parts // 2) + _split(rows[cut:], positions, parts - parts // 2)
+    even, leeway = len(rows) * (parts // 2) // parts, int(len(rows) * _CUT_LEEWAY)
+    cut = even - leeway + lots[rows[even - leeway : even + leeway + 1]].argmin()
+    first, second = rows[:cut], rows[cut:]
+    return _split(first, positions, lots, parts // 2) + _split(second, positions, lots, parts - parts // 2)
 
 
-def _halo(rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _halo(rows: np.ndarray, positions: np.ndarray, lots: np.ndarray) -> np.ndarray:
     near = distances(positions[rows[:: 1 + len(rows) // 64]], positions) < HALO_KM
     found = np.setdiff1d(np.flatnonzero(near.any(axis=0)), rows)
-    return found[np.linspace(0, len(found) - 1, min(len(found), HALO_SITES)).astype(int)]
+    return np.sort(found[np.argsort(lots[found], kind="stable")[:HALO_SITES]])
 
 
 class Model(TrainingRecord):
@@ -121,3 +130,28 @@ class Model(TrainingRecord):
     extra_columns: tuple[str, ...] = ()  # the user's own inputs that it was given
     settings: dict[str, Any] = Field(default_factory=dict)  # given to `api.train`; `api.forecast` uses them
     cuts: list[float] = Field(default_factory=list)  # of an event, then of each category from the second on
+
+
+@dataclass(frozen=True)
+class TrainContext:
+    """What every task of one training shares."""
+
+    grids: Grids
+    settings: Settings
+    targets: Sequence["Target"]
+    issue_day: int
+    folder: str  # the model's
+    scratch: str
+
+    def seed(self, region: Region) -> tuple[int, ...]:
+        return self.settings.seed, *region.name.encode()
+
+    def write(self, region: str, name: str, arrays: Arrays) -> None:
+        write_scratch(f"{self.scratch}/{region}-{name}.npy", arrays)
+
+    def read(self, region: str, name: str) -> Arrays:
+        return read_scratch(f"{self.scratch}/{region}-{name}.npy")
+
+    def svm_folder(self, region: str) -> str:
+        """Where each task leaves the region's SVMs that it trained."""
+        return f"{self.scratch}/{region}-svms"

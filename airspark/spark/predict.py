@@ -1,7 +1,9 @@
-"""Forecasting's task: one region's rows, from its nets, its SVMs' votes and its calibration."""
+"""One region's forecast, in two steps: a draft from its learners, and the rows once the votes are summed."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,20 +11,21 @@ import pandas as pd
 from airspark.air.baselines import baselines
 from airspark.air.grid import ACTIVE_DAYS, Panel
 from airspark.air.standards import get_standard
-from airspark.air.windows import fill, last_seen
+from airspark.air.windows import Trailing, fill, last_seen, shift
 from airspark.config import Settings
-from airspark.features.encoding import Encoder
 from airspark.features.history import LOOK_BACK_DAYS
 from airspark.features.inputs import Inputs
 from airspark.features.reasons import reasons
-from airspark.models.distribution import INTERVAL, Distribution
-from airspark.models.fallback import persistence
-from airspark.models.nets import Nets, predict_nets
-from airspark.models.voting import predict_votes
+from airspark.models.calibration import TargetModel
+from airspark.models.distribution import INTERVAL, LOGITS, Distribution
+from airspark.models.examples import Cases, Rows, root
+from airspark.models.forecaster import Arrays, Blend
+from airspark.models.partitions import PartitionModel
+from airspark.models.voting import Queries, Votes, predict_votes
+from airspark.spark.day_targets import DayState, DayTarget, day_name
 from airspark.spark.model import Model, Region
-from airspark.spark.outlook_nets import site_terms, without_stand_ins
-from airspark.spark.region_model import HorizonKey, RegionModel, SiteCounts
-from airspark.spark.svm_table import load_svms, to_models
+from airspark.spark.svm_table import load_svms
+from airspark.store.files import restore
 from airspark.store.tiles import Grids
 
 SHORT_DAYS = 30
@@ -30,9 +33,8 @@ FULL = "mlp+svm"
 NO_EVENT = "mlp+svm (no past event here)"
 BORROWED = "fallback: other sites' mlp+svm"
 PERSISTENCE = "fallback: persistence"
-
-# Some of the cells, a horizon, their distribution, and their other columns.
-Prediction = tuple[np.ndarray, int, Distribution, dict]
+_USUAL_SWING = 0.2  # of the square root, from day to day; counted as three days of the site's own
+_LEVELLING_DAYS = 6  # persistence's errors stop growing at about this lead
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class ForecastTask:
 
     grids: Grids
     settings: Settings
+    targets: Sequence[DayTarget]
     issue_days: list[int]
     region: Region
     new_sites: list[str]
@@ -51,114 +54,151 @@ class ForecastTask:
     def threshold(self) -> float:
         return self.model.threshold if self.model else self.settings.event_threshold(self.region.pollutant)
 
+    @cached_property
+    def arrays(self) -> Arrays:
+        assert self.model
+        return self.region.arrays(self.model.folder)
 
-def predict(task: ForecastTask) -> pd.DataFrame:
-    """A row for each active site, issue day and horizon. Days are numbers, and nothing is rounded yet."""
-    pollutant, issue_days = task.region.pollutant, np.array(task.issue_days)
-    days = range(issue_days.min() - LOOK_BACK_DAYS, issue_days.max() + task.settings.horizons + 1)
-    panel, halo = task.region.panels(task.grids, days, task.new_sites)
-    known = panel[f"{pollutant}.day"]
-    cells = (np.arange(len(panel.sites))[:, None] * panel.days + issue_days - days.start).ravel()
-    cells = cells[last_seen(known)[1].take(cells) <= ACTIVE_DAYS]
-    if not len(cells):
-        return pd.DataFrame()
-    site, day = np.divmod(cells, panel.days)
-    shared = baselines(known, task.threshold, cells).assign(
-        site=np.array(panel.sites, object)[site],
-        area=np.array(task.areas, object)[site],
-        issued=day + days.start,
-        pollutant=pollutant,
-        threshold=task.threshold,
-    )
-    predictions = (
-        _by_model(task, task.model, panel, halo, cells) if task.model else _by_persistence(task, known, cells)
-    )
+    @cached_property
+    def trained(self) -> dict[str, TargetModel]:
+        return restore(dict[str, TargetModel], "targets", self.arrays)
+
+    def svms(self) -> list[PartitionModel]:
+        assert self.model
+        return load_svms(self.region.url(self.model.folder, "svms"))
+
+    def votes(self, svms: list[PartitionModel], queries: Queries) -> Votes:
+        assert self.model
+        return predict_votes(svms, queries, self.model.svm, len(self.settings.horizon_range))
+
+
+class Draft(NamedTuple):
+    """All of a forecast that does not depend on the SVMs."""
+
+    rows: pd.DataFrame  # for each case and horizon; with the case's number, and its target, level and floor
+    cases: Cases
+
+
+class _Cells(NamedTuple):
+    """The active sites on the issue days, as positions in a flattened `[sites, days]` panel."""
+
+    panel: Panel
+    halo: Panel
+    cells: np.ndarray
+    described: pd.DataFrame  # the columns that all horizons share
+
+    @classmethod
+    def of(cls, task: ForecastTask) -> "_Cells":
+        pollutant, issue_days = task.region.pollutant, np.array(task.issue_days)
+        days = range(issue_days.min() - LOOK_BACK_DAYS, issue_days.max() + task.settings.horizons + 1)
+        panel, halo = task.region.panels(task.grids, days, task.new_sites)
+        known = panel[f"{pollutant}.day"]
+        cells = (np.arange(len(panel.sites))[:, None] * panel.days + issue_days - days.start).ravel()
+        cells = cells[last_seen(known)[1].take(cells) <= ACTIVE_DAYS]
+        site, day = np.divmod(cells, panel.days)
+        described = baselines(known, task.threshold, cells).assign(
+            site=np.array(panel.sites, object)[site],
+            area=np.array(task.areas, object)[site],
+            issued=day + days.start,
+            pollutant=pollutant,
+            threshold=task.threshold,
+        )
+        return cls(panel, halo, cells, described)
+
+    def rows(self, pollutant: str, horizon: int, chosen: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+        """With the `floor` that the hours seen so far ensure."""
+        cells = self.cells[chosen]
+        floor = fill(self.panel[f"{pollutant}.at_least"].take(cells), 0) if horizon == 0 else 0.0
+        observed = self.panel[f"{pollutant}.value"].take(cells + horizon).astype(float)
+        return self.described.iloc[chosen].assign(horizon=horizon, observed=observed, floor=floor)
+
+
+def draft_forecast(task: ForecastTask) -> tuple[Draft, Queries] | None:
+    """The draft, and its cases as the SVMs take them. None if the region has no active site."""
+    assert task.model
+    active, pollutant, horizons = _Cells.of(task), task.region.pollutant, task.settings.horizon_range
+    if not len(active.cells):
+        return None
+    state = restore(DayState, "days", task.arrays)
+    inputs = Inputs(active.panel, active.halo, pollutant, state.features, horizons)
+    rows = state.encoder.rows(inputs, active.cells)
+    has_outlook = state.encoder.has_outlook(inputs, active.cells, horizons)
+    state.encoder.clear_stand_ins(rows.x, has_outlook, horizons)
+    names = _model_names(state, rows.cases.site)
+    correlation = state.features.correlation_within(task.areas)[rows.cases.site]
     frames = []
-    for rows, horizon, distribution, columns in predictions:
-        if horizon == 0:
-            distribution = distribution._replace(
-                floor=fill(panel[f"{pollutant}.at_least"].take(cells[rows]), 0)
-            )
-        observed = panel[f"{pollutant}.value"].take(cells[rows] + horizon).astype(float)
-        columns |= _summarise(distribution, task) | {"horizon": horizon, "observed": observed}
-        frames.append(shared.iloc[rows].assign(**columns))
+    for target in task.targets:
+        if not (model := task.trained.get(target.name)):
+            continue
+        can_use_outlook = day_name(target.days_ahead, outlook=True) in task.trained
+        chosen = np.flatnonzero(target.answers(has_outlook, can_use_outlook))
+        own = rows.take(chosen)
+        suffix = " with outlook" if target.outlook else " (outlook missing)" * can_use_outlook
+        frame = active.rows(pollutant, target.days_ahead, chosen).assign(
+            case=chosen,
+            target=target.name,
+            level=model.blend.level(target, own),
+            model=names[chosen] + suffix,
+            beyond_training=own.cases.beyond,
+            reasons=_explain(target, model.blend, own, state),
+            error_correlation=np.clip(model.correlation_ratio * correlation[chosen], 0, 0.97),
+        )
+        frames.append(frame)
+    queries = state.queries(rows, active.panel, task.model.svm.electorate)
+    return Draft(pd.concat(frames, ignore_index=True), rows.cases), queries
+
+
+def finish_forecast(task: ForecastTask, draft: Draft, votes: Votes) -> pd.DataFrame:
+    """A row for each active site, issue day and horizon. Days are numbers, and nothing is rounded yet."""
+    share, evidence, frames = votes.share(), votes.evidence(), []
+    columns = {target.name: target.column for target in task.targets}
+    for name, rows in draft.rows.groupby("target"):
+        case, level = rows["case"].to_numpy(), rows["level"].to_numpy()
+        errors, own_votes = task.trained[name].errors, evidence[case, columns[name]]
+        distribution = errors.distribution(draft.cases.take(case), level, own_votes)
+        frames.append(_summarised(rows.assign(vote=share[case, columns[name]]), distribution, task))
     return pd.concat(frames)
 
 
-def _summarise(distribution: Distribution, task: ForecastTask) -> dict[str, np.ndarray]:
+def forecast_by_persistence(task: ForecastTask) -> pd.DataFrame:
+    """As `finish_forecast`, with no model: the last value, with logistic errors on its square root."""
+    active, pollutant = _Cells.of(task), task.region.pollutant
+    roots = root(active.panel[f"{pollutant}.day"], 1.0)
+    level, age = (values.take(active.cells) for values in last_seen(roots))
+    swings = Trailing(np.abs(roots - shift(roots, 1)))
+    mean, count = (fill(values, 0).take(active.cells) for values in (swings.mean(30), swings.count(30)))
+    usual = _USUAL_SWING * np.maximum(level, np.sqrt(task.threshold) / 10)
+    swing, frames = (mean * count + 3 * usual) / (count + 3), []
+    for horizon in task.settings.horizon_range:
+        size = swing / np.log(4) * np.clip(age + horizon, 1, _LEVELLING_DAYS) ** (1 / 3)
+        distribution = Distribution(np.ones(len(level)), level.astype(float), size, size, LOGITS)
+        rows = active.rows(pollutant, horizon).assign(model=PERSISTENCE, beyond_training=False, reasons="")
+        frames.append(_summarised(rows, distribution, task))
+    return pd.concat(frames)
+
+
+def _summarised(rows: pd.DataFrame, distribution: Distribution, task: ForecastTask) -> pd.DataFrame:
+    distribution = distribution._replace(floor=rows["floor"].to_numpy())
     shares = {"forecast": 0.5, "lower": INTERVAL[0], "upper": INTERVAL[1]} | task.settings.quantile_columns
     floors = get_standard(task.settings.standard).category_floors(task.region.pollutant)
-    levels = {"probability": task.threshold} | {
-        f"chance_{n}": floor for n, floor in enumerate(floors, start=1)
-    }
-    return {
-        "mean": distribution.mean(),
+    return rows.assign(
+        mean=distribution.mean(),
+        probability=distribution.chance_above(task.threshold),
         **{name: distribution.quantile(share) for name, share in shares.items()},
-        **{name: distribution.chance_above(level) for name, level in levels.items()},
-    }
-
-
-def _by_persistence(task: ForecastTask, known: np.ndarray, cells: np.ndarray) -> Iterator[Prediction]:
-    for horizon in task.settings.horizon_range:
-        columns = {"model": PERSISTENCE, "beyond_training": False, "reasons": ""}
-        yield np.arange(len(cells)), horizon, persistence(known, cells, horizon, task.threshold), columns
-
-
-def _by_model(
-    task: ForecastTask, model: Model, panel: Panel, halo: Panel, cells: np.ndarray
-) -> Iterator[Prediction]:
-    horizons = task.settings.horizon_range
-    trained = RegionModel.load(model.folder, task.region, horizons)
-    state, encoder = trained.state, trained.encoder
-    inputs = Inputs(panel, halo, task.region.pollutant, state, horizons)
-    cases, x = encoder.cases(inputs, cells), encoder.rows(inputs, cells)
-    has_outlook, names = (
-        encoder.has_outlook(inputs, cells, horizons),
-        _model_names(trained.counts, cases.site),
+        **{f"chance_{n}": distribution.chance_above(floor) for n, floor in enumerate(floors, start=1)},
     )
-    x = without_stand_ins(x, encoder, has_outlook, horizons)
-
-    queries = trained.queries(x, cases.site, panel, model.svm.electorate)
-    svms = to_models(load_svms(model.folder, task.region), horizons.start)
-    votes = predict_votes(svms, queries, model.svm, len(horizons))
-    share, margins = votes.share(), votes.own_and_other_margins()
-
-    correlation = state.correlation_within(task.areas)[cases.site]
-    for key, horizon_model in trained.horizons.items():
-        at, can_use_outlook = horizons.index(key.horizon), HorizonKey(key.horizon, True) in trained.horizons
-        rows = np.flatnonzero((has_outlook[:, at] & can_use_outlook) == key.outlook)
-        own, net_x = cases.take(rows), encoder.for_nets(x[rows], *key)
-        level = own.anchor + predict_nets(horizon_model.nets, net_x).mean(axis=1)
-        terms = (
-            site_terms(trained.site_weights[key], net_x, own.site) if key in trained.site_weights else None
-        )
-        level = level if terms is None else level + terms.sum(axis=1)
-        suffix = " with outlook" if key.outlook else " (outlook missing)" * can_use_outlook
-        ratio = trained.correlation_ratios.get(key.horizon, np.nan)
-        columns = {
-            "vote": share[rows, at],
-            "model": names[rows] + suffix,
-            "beyond_training": own.beyond,
-            "reasons": _explain(horizon_model.nets, net_x, encoder, key, own.anchor, terms),
-            "error_correlation": np.clip(ratio * correlation[rows], 0, 0.97),
-        }
-        yield (
-            rows,
-            key.horizon,
-            horizon_model.distribution(own, level, margins[rows, at], model.threshold),
-            columns,
-        )
 
 
-def _model_names(counts: SiteCounts, site: np.ndarray) -> np.ndarray:
-    trained = np.where(counts.days < SHORT_DAYS, BORROWED, np.where(counts.events > 0, FULL, NO_EVENT))
+def _model_names(state: DayState, site: np.ndarray) -> np.ndarray:
+    trained = np.where(state.site_events > 0, FULL, NO_EVENT)
+    trained = np.where(state.site_days < SHORT_DAYS, BORROWED, trained)
     return np.append(trained, BORROWED).astype(object).take(site, mode="clip")
 
 
-def _explain(
-    nets: Nets, x: np.ndarray, encoder: Encoder, key: HorizonKey, anchor: np.ndarray, terms: np.ndarray | None
-) -> np.ndarray:
-    # A few of the nets tell which inputs matter as well as all do.
-    few = Nets(*(np.ascontiguousarray(weights[..., :: max(1, weights.shape[-1] // 4)]) for weights in nets))
-    columns, lift = encoder.net_columns(*key), anchor - encoder.usual_anchor
-    return reasons(lambda rows: predict_nets(few, rows).mean(axis=1), x, encoder, columns, lift, terms)
+def _explain(target: DayTarget, blend: Blend, rows: Rows, state: DayState) -> np.ndarray:
+    learners, quick = (*target.learners, *target.corrections), blend.simplified(target)
+    taken = np.array([any(each.gain(name) for each in learners) for name in rows.names.tolist()])
+    inputs, lift = state.encoder.inputs.take(taken), rows.cases.anchor - state.encoder.usual_anchor
+    return reasons(
+        lambda x: quick.level(target, Rows(x, inputs.names, rows.cases)), rows.x[:, taken], inputs, lift
+    )

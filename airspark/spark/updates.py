@@ -5,22 +5,13 @@ from is unchanged. So the model depends on the readings and settings alone, neve
 """
 
 import hashlib
-from dataclasses import replace
-
-import numpy as np
 
 from airspark.config import Settings
-from airspark.features.history import LOOK_BACK_DAYS
-from airspark.models.committee import continue_nets, step_sizes
-from airspark.models.nets import Nets
-from airspark.spark import hourly_model
-from airspark.spark.calibrate import HELD_OUT
-from airspark.spark.context import TrainContext
-from airspark.spark.examples import training_set
-from airspark.spark.model import BINDING_SETTINGS, Region
-from airspark.spark.outlook_nets import site_terms
-from airspark.spark.region_model import UPDATED, HorizonKey, RegionModel
-from airspark.store.files import read_arrays, read_bytes, write_arrays, write_bytes
+from airspark.models.calibration import TargetModel
+from airspark.spark.calibrate import FULL_TRAINING_FILES
+from airspark.spark.day_targets import DayState, new_examples
+from airspark.spark.model import BINDING_SETTINGS, UPDATED, Region, TrainContext
+from airspark.store.files import flatten, read_arrays, read_bytes, restore, write_arrays, write_bytes
 from airspark.store.tiles import Grids, days_of, overlap, spans_of
 
 LARGE_SITE_DAYS = 200_000  # a smaller region trains in about the time that Spark takes to start
@@ -62,37 +53,13 @@ def with_digest(grids: Grids, settings: Settings, issue_day: int, region: Region
 def update_region(context: TrainContext, kept: tuple[Region, str]) -> None:
     """Write the model of a region whose full training is in some folder, after it has learned the rest."""
     region, folder = kept
-    if folder != context.folder:
-        svms = (f"svms-{batch}" for batch in range(len(region.batches)))
-        for part in ("model", HELD_OUT, *svms, *[hourly_model.PART] * region.hourly):
-            write_bytes(region.url(context.folder, part), read_bytes(region.url(folder, part)))
-    horizons = context.settings.horizon_range
-    model = RegionModel.from_arrays(read_arrays(region.url(context.folder, "model")), horizons)
-    updated = {
-        key: model.horizons[key]._replace(nets=nets) for key, nets in _learn(context, region, model).items()
-    }
-    arrays = replace(model, horizons=model.horizons | updated).to_arrays()
-    write_arrays(region.url(context.folder, UPDATED), arrays)
-
-
-def _learn(context: TrainContext, region: Region, model: RegionModel) -> dict[HorizonKey, Nets]:
-    """Each horizon's nets, after one pass over the outcomes that the full training did not have."""
-    settings, encoder, horizons = context.settings, model.encoder, context.settings.horizon_range
-    days = range(region.last_day - settings.horizons - LOOK_BACK_DAYS, context.issue_day + 1)
-    rows = training_set(context, region, region.panels(context.grids, days), model.state)
-    rows = rows.take(rows.days >= LOOK_BACK_DAYS)
-    if not len(rows.cells):
-        return {}
-    cases, x = encoder.cases(rows.inputs, rows.cells), encoder.rows(rows.inputs, rows.cells)
-    targets, steps = cases.level(rows.values.T) - cases.anchor, step_sizes(encoder.for_nets(x), settings.mlp)
-    has_outlook, learned = encoder.has_outlook(rows.inputs, rows.cells, horizons), {}
-    for key, horizon in model.horizons.items():
-        at, net_x = horizons.index(key.horizon), encoder.for_nets(x, *key)
-        target, is_new = targets[at], cases.day + key.horizon >= region.last_day
-        if key.outlook:
-            target = target - site_terms(model.site_weights[key], net_x, cases.site).sum(axis=1)
-            is_new &= has_outlook[:, at]
-        if len(new := np.flatnonzero(is_new & ~np.isnan(target))):
-            earlier, seed = int(model.counts.days.sum()), context.seed(region)
-            learned[key] = continue_nets(horizon.nets, net_x, target, steps, new, earlier, settings.mlp, seed)
-    return learned
+    for part in FULL_TRAINING_FILES if folder != context.folder else ():
+        write_bytes(region.url(context.folder, part), read_bytes(region.url(folder, part)))
+    arrays = read_arrays(region.url(context.folder, "model"))
+    state, models = restore(DayState, "days", arrays), restore(dict[str, TargetModel], "targets", arrays)
+    new, earlier_rows = new_examples(context, region, state), int(state.site_days.sum())
+    for target in context.targets:
+        if target.name in new and (model := models.get(target.name)):
+            blend = model.blend.updated(target, new[target.name], earlier_rows, context.seed(region))
+            models[target.name] = model._replace(blend=blend)
+    write_arrays(region.url(context.folder, UPDATED), arrays | flatten(targets=models))

@@ -4,13 +4,14 @@ Parquet's checksums cover the pages' data, but not their headers or the footer, 
 rename a column or hide a site. Other programs see only an entry of key-value metadata.
 """
 
+import io
 import os
 import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +24,10 @@ from airspark.store.manifest import spare_of
 from airspark.urls import without_secrets
 
 Arrays = dict[str, np.ndarray]
-Record = TypeVar("Record", bound=NamedTuple)
+Record = TypeVar("Record")
 
 _READ_TOGETHER = 32
+_HEADER_BYTES = 10**7  # NumPy's own limit allows only about 150 arrays
 
 METADATA = {b"checksum": b"airspark-crc32:00000000"}
 _LABEL = b"airspark-crc32:"
@@ -93,6 +95,12 @@ def scratch_in(folder: str) -> Iterator[str]:
         yield scratch
     finally:
         remove(scratch)
+
+
+def files_under(folder: str) -> list[str]:
+    """The URLs of a folder's files; none if there is no such folder."""
+    filesystem, path = url_to_fs(folder)
+    return [f"{folder}/{found.rpartition('/')[2]}" for found in sorted(filesystem.find(path, maxdepth=1))]
 
 
 def read_bytes(url: str) -> bytes:
@@ -194,17 +202,63 @@ def read_arrays(url: str) -> Arrays:
     }
 
 
+def pack_arrays(arrays: Arrays) -> bytes:
+    """Named arrays as one record in NumPy's own format. Parquet would copy large ones several times."""
+    file = io.BytesIO()
+    np.save(file, _as_record(arrays))
+    return file.getvalue()
+
+
+def unpack_arrays(packed: bytes | str) -> Arrays:
+    """From `pack_arrays`, or from the path of such a file, which is mapped and so read only where used."""
+    if isinstance(packed, bytes):
+        record = np.load(io.BytesIO(packed), max_header_size=_HEADER_BYTES)
+    else:
+        record = np.asarray(np.load(packed, "c", max_header_size=_HEADER_BYTES))
+    return {name: record[name][0, ...] for name in record.dtype.names}
+
+
+def write_scratch(url: str, arrays: Arrays) -> None:
+    """Keep arrays for a later task of the same job."""
+    with open_new(url, durable=False) as file:
+        np.save(file, _as_record(arrays))
+
+
+def read_scratch(url: str) -> Arrays:
+    filesystem, path = url_to_fs(url)
+    return unpack_arrays(path if isinstance(filesystem, LocalFileSystem) else read_bytes(url))
+
+
+def _as_record(arrays: Arrays) -> np.ndarray:
+    fields = [(name, array.dtype, array.shape) for name, array in arrays.items()]
+    record = np.empty(1, np.dtype(fields, align=True))
+    for name, array in arrays.items():
+        record[name] = array
+    return record
+
+
 def flatten(**records: Any) -> Arrays:
-    """Named tuples of arrays, as arrays called `name/field`."""
-    return {
-        f"{name}/{field}": np.asarray(value)
-        for name, record in records.items()
-        for field, value in record._asdict().items()
-    }
+    """Named tuples and dicts of arrays, nested to any depth, as arrays called `name/field`."""
+    arrays: Arrays = {}
+    for name, record in records.items():
+        if isinstance(record, tuple | dict):
+            fields = record if isinstance(record, dict) else record._asdict()  # type: ignore[attr-defined]
+            arrays |= {f"{name}/{field}": array for field, array in flatten(**fields).items()}
+        else:
+            arrays[name] = np.asarray(record)
+    return arrays
 
 
 def restore(kind: type[Record], name: str, arrays: Arrays) -> Record:
-    return kind._make(arrays[f"{name}/{field}"] for field in kind._fields)
+    """What `flatten` was given as `name`. The `kind`'s annotations tell its parts."""
+    shape: Any = kind
+    if get_origin(kind) is dict:
+        keys = {each[len(name) + 1 :].partition("/")[0] for each in arrays if each.startswith(f"{name}/")}
+        return shape({key: restore(get_args(kind)[1], f"{name}/{key}", arrays) for key in sorted(keys)})
+    if hasattr(kind, "_fields"):
+        parts = shape.__annotations__.items()
+        return shape._make(restore(part, f"{name}/{field}", arrays) for field, part in parts)
+    return cast(Record, arrays[name])
 
 
 def stamped(content: memoryview) -> list[bytes | memoryview]:

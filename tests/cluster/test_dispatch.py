@@ -1,10 +1,9 @@
 from types import SimpleNamespace
 
-import pandas as pd
 import pytest
 from pyspark import TaskContext
 
-from airspark.cluster.dispatch import Cluster, pack, runs_of
+from airspark.cluster.dispatch import Cluster, pack
 from airspark.errors import InputError
 
 
@@ -17,13 +16,6 @@ def test_groups_land_in_the_planned_tasks(cluster):
     costs = [9, 1, 1, 5, 3, 3, 2]
     landed = Cluster(cluster.spark, tasks=3).map(lambda _: TaskContext.get().partitionId(), costs, costs)
     assert landed == pack(costs, 3)
-
-
-def test_runs_of_rows_stay_whole_though_batches_split_and_mix_them():
-    table = pd.DataFrame({"group": [0] * 10 + [1] + [2] * 4, "id": range(15)})
-    batches = (table[start : start + 4] for start in range(0, 15, 4))
-    runs = [(key, [row["id"] for row in rows]) for key, rows in runs_of(batches, ["group"])]
-    assert runs == [((0,), list(range(10))), ((1,), [10]), ((2,), [11, 12, 13, 14])]
 
 
 def test_an_input_error_in_a_task_reaches_the_driver_as_itself(cluster):

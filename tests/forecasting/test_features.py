@@ -8,7 +8,7 @@ from airspark.air.grid import delay, site_grid
 from airspark.air.standards import get_standard
 from airspark.air.windows import Trailing, last_seen, shift
 from airspark.features.history import History
-from airspark.models.folds import FOLDS, Folds
+from airspark.models.examples import FOLDS, Folds
 
 NAN = np.nan
 
@@ -57,7 +57,7 @@ def test_distances_are_right_across_the_date_line():
 
 def test_no_day_trains_within_the_gap_of_its_folds_blocks():
     days = np.flatnonzero(np.random.default_rng(0).random(700) < 0.7)
-    folds = Folds.of(days, 700, gap=3).take(days)
+    folds = Folds.of(days, gap=3)
     for fold in range(FOLDS):
         apart = np.abs(days[folds.trains[:, fold]][:, None] - days[folds.fold == fold])
         assert apart.min() > 3

@@ -5,12 +5,12 @@ from pandas.testing import assert_frame_equal
 
 from airspark import api
 from airspark.air.scores import hourly_scores, hourly_tally
+from airspark.air.windows import Trailing
 from airspark.cluster.mapper import LocalExecutor
-from airspark.features.hours import RunningSums
 from airspark.ingest.dataset import build_days
 from airspark.ingest.parse import read_files
-from airspark.models.hourly import band_weights
 from airspark.operations.commands import forecast_step, report_step, run
+from airspark.spark.hour_targets import band_weights
 from airspark.spark.hourly_forecast import hourly_pieces, join_hours
 
 SETTINGS = {"issue_hour": 14, "horizons": 2}
@@ -42,11 +42,9 @@ def test_running_means_are_those_of_the_values_themselves(step):
         pd.Series([values[s, t] for t in range(end, end - 4 * step, -step) if t >= 0], dtype=float).mean()
         for s, end in zip(site, last, strict=True)
     ]
-    sums = RunningSums(values, step)
-    np.testing.assert_allclose(sums.mean(site, last, 4), runs, rtol=1e-6)
-    np.testing.assert_array_equal(
-        sums.mean_before(4)[site, last % 1000], sums.mean(site, last % 1000 - step, 4)
-    )
+    sums = Trailing(values, step)
+    np.testing.assert_allclose(sums.mean_at(site, last, 4), runs, rtol=1e-6)
+    np.testing.assert_array_equal(sums.mean(4)[site, last % 1000], sums.mean_at(site, last % 1000, 4))
 
 
 @pytest.mark.parametrize("longest", [24, 58, 72, 191])

@@ -9,10 +9,10 @@ from airspark.air.daily import SiteSeries
 from airspark.air.grid import Panel, site_grid
 from airspark.air.outlook import outlook_columns, outlook_grid, outlook_hours
 from airspark.air.standards import get_standard
-from airspark.features.encoding import Encoder
 from airspark.features.history import LOOK_BACK_DAYS, FeatureState
 from airspark.features.inputs import Inputs
 from airspark.features.reasons import reasons
+from airspark.models.examples import NamedInputs, Scaler
 
 DAYS = 500
 RANDOM = np.random.default_rng(0)
@@ -104,22 +104,6 @@ def test_no_input_looks_further_back_than_a_night_reads():
         np.testing.assert_allclose(second[name][0, -1], values[0, -1], atol=1e-5, err_msg=name)
 
 
-def test_a_model_of_format_1_still_gets_its_daily_means_and_totals():
-    panel = panel_of(runs(0, humidity=WEATHER, precipitation=WEATHER), published={"humidity": PM25})
-    kept = ["pm25.day", "humidity.day", "outlook.humidity.1", "outlook.humidity.2", "outlook.precipitation.1"]
-    inputs = inputs_of(panel, FeatureState.fit(panel, "pm25")._replace(columns=np.array(kept)))
-    means = WEATHER.mean(axis=1)
-    expected = {
-        "outlook 1/humidity": means[101],
-        "outlook 1/humidity change": means[101] - PM25[99],
-        "outlook 2/humidity change": means[102] - means[101],
-        "outlook 1/precipitation": np.sqrt(24 * means[101]),
-    }
-    assert {name: inputs.columns[name][0, 100] for name in expected} == pytest.approx(expected, abs=1e-4)
-    encoder = Encoder.fit(inputs, np.arange(DAYS), ())
-    assert encoder.has_outlook(inputs, np.array([100]), range(3)).tolist() == [[False, True, True]]
-
-
 @pytest.mark.parametrize(
     ("name", "value", "weight", "expected"),
     [
@@ -133,6 +117,6 @@ def test_a_model_of_format_1_still_gets_its_daily_means_and_totals():
     ],
 )
 def test_reasons_name_the_weather_as_a_forecaster_would(name, value, weight, expected):
-    encoder = Encoder(np.array([name]), np.zeros(1), np.ones(1), np.zeros(2), np.zeros(()))
+    inputs = NamedInputs(np.array([name]), Scaler(np.zeros(1), np.ones(1)))
     x = np.array([[value]], np.float32)
-    assert reasons(lambda rows: weight * rows[:, 0], x, encoder, np.array([0]), np.zeros(1)) == [expected]
+    assert reasons(lambda rows: weight * rows[:, 0], x, inputs, np.zeros(1)) == [expected]

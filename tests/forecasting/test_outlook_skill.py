@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from airspark.models.calibration import TargetModel
 from airspark.simulation.network import Network
-from airspark.spark.region_model import HorizonKey, RegionModel
+from airspark.store.files import restore
 
 TRAINED = "2024-09-01"
 NIGHTS = pd.date_range(TRAINED, "2024-12-29").astype(str)
@@ -78,5 +79,7 @@ def test_with_no_archive_observed_weather_teaches_but_neither_calibrates_nor_sco
     assert (rows["vote"] != plain["vote"]).any()
 
     assert model.mae == pytest.approx(plain_model.mae, rel=0.01)
-    horizons = RegionModel.load(model.folder, model.regions[0], range(2)).horizons
-    np.testing.assert_equal(*(tuple(horizons[HorizonKey(1, each)].residuals) for each in (False, True)))
+    trained = restore(dict[str, TargetModel], "targets", model.regions[0].arrays(model.folder))
+    np.testing.assert_equal(
+        *(tuple(trained[name].errors.residuals) for name in ("day 1", "day 1 with outlook"))
+    )

@@ -38,7 +38,7 @@ def test_forecasts_beat_persistence_and_climatology_and_are_calibrated(plain):
 
 
 def test_several_regions_with_halos_forecast_every_site_as_well(lab, table, plain, monkeypatch):
-    monkeypatch.setattr(model, "MAX_SITES", 5)
+    monkeypatch.setattr(model, "REGION_SITES", 5)
     days = lab.days(table[(table["site"] != "simulated-0012") | (table["date"] > "2024-08-01")])
     models = lab.train(days, TRAINED, horizons=1)
     assert [(len(region.sites), len(region.halo)) for region in models["pm25"].regions] == [

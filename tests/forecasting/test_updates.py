@@ -6,7 +6,9 @@ import pytest
 
 from airspark.cluster.mapper import LocalExecutor
 from airspark.spark import updates
+from airspark.spark.model import plan_regions
 from airspark.spark.train import train
+from airspark.store.tiles import Grids
 
 EVE, NIGHT = "2024-12-19", "2024-12-20"
 SETTINGS = {"horizons": 2, "threshold": 14}
@@ -92,3 +94,15 @@ def test_a_full_training_is_one_to_five_weeks_old(lab):
     ages = [day - updates.full_training_day(day, 10**6, lab.settings()) for day in range(20_000, 20_056)]
     assert sorted(ages) == sorted([*range(7, 35)] * 2)
     assert updates.full_training_day(20_000, 10**6, lab.settings(full_training_days=1)) == 20_000
+
+
+def test_one_more_site_leaves_most_regions_as_they_were():
+    random, changed = np.random.default_rng(0), []
+    positions = {f"site-{n}": random.uniform((25, -125), (49, -67)) for n in range(2020)}
+    grids, sites = Grids("", None, positions), list(positions)
+    before = plan_regions("pm25", sorted(sites[:2000]), grids)
+    for new in sites[2000:]:
+        after = plan_regions("pm25", sorted([*sites[:2000], new]), grids)
+        changed.append(sum(region not in before for region in after))
+    assert len(before) == 8
+    assert np.mean(changed) < 2.5

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 from airspark.errors import InputError
 from airspark.ml import MetaplasticityMLP, SVMEnsemble, SVMEnsembleModel
-from airspark.ml.stages import _joined
+from airspark.ml.stages import joined
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,7 @@ def test_sparse_vectors_null_sites_and_empty_partitions_change_nothing(cluster, 
 
 def test_a_batch_with_no_rows_is_passed_over():
     batches = [pa.array(range(count), pa.int64()) for count in (0, 2, 0, 1, 1, 0)]
-    assert [len(batch) for batch in _joined(batches, 3)] == [3, 1]
+    assert [len(batch) for batch in joined(batches, 3)] == [3, 1]
 
 
 @pytest.mark.parametrize("kind", [SVMEnsemble, MetaplasticityMLP])

@@ -261,7 +261,7 @@ def predict(tiles: np.ndarray, heads: np.ndarray, shape: Shape, x: np.ndarray, o
 
 
 @kernel
-def gather(x: np.ndarray, columns: np.ndarray, gain: np.float32, out: np.ndarray) -> None:
+def gather(x: np.ndarray, columns: np.ndarray, gains: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(x)):
         for at in range(len(columns)):
-            out[row, at] = x[row, columns[at]] * gain
+            out[row, at] = x[row, columns[at]] * gains[at]

@@ -14,6 +14,7 @@ import typer
 from typer import Argument, Exit, Option
 
 from airspark import __version__
+from airspark.air.pollutants import POLLUTANTS
 from airspark.config import Settings, load_settings, resolved
 from airspark.console import notice
 from airspark.errors import AirsparkError, InputError, keeping_interrupts
@@ -24,7 +25,7 @@ app.add_typer(models, name="models")
 
 Files = Annotated[list[str], Argument(help="Files, folders, globs or URLs of readings.", show_default=False)]
 Pollutants = Annotated[
-    list[str] | None, Option(help="pm10, pm25, so2, no2, o3 or co. Repeatable; default: all in the data.")
+    list[str] | None, Option(help=f"One of {', '.join(POLLUTANTS)}. Repeatable; default: all in the data.")
 ]
 Thresholds = Annotated[
     list[str] | None,

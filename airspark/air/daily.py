@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from airspark.air.pollutants import SECOND_HOURS
 from airspark.air.standards import DECIMALS, Standard, Statistic
 from airspark.air.units import WEATHER
 
 COMPLETE = 0.75  # the share of its hours that a mean needs
 STUCK_HOURS = 24
-_PUBLISHED_SECOND = {"so2": 24, "o3": 1}  # the hours of the means in `SiteSeries.published_second`
 
 
 @dataclass
@@ -75,7 +75,7 @@ def stuck_hours(hourly: np.ndarray) -> np.ndarray:
 
 def _published_as(series: SiteSeries, pollutant: str, statistic: Statistic) -> dict[str, np.ndarray]:
     """The publisher's second values, if it gives the pollutant's and they are of `statistic`."""
-    matches = pollutant in series.published_second and _PUBLISHED_SECOND.get(pollutant) == statistic.hours
+    matches = pollutant in series.published_second and SECOND_HOURS.get(pollutant) == statistic.hours
     return series.published_second if matches else {}
 
 

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from airspark.air.calendar import DAY
 from airspark.air.grid import Grid
 from airspark.air.outlook import first_issue_day, outlook_hours
-from airspark.air.standards import POLLUTANTS
+from airspark.air.pollutants import POLLUTANTS, SPECIES
 from airspark.air.windows import fill, last_seen, mean, shift
 
 FAULTS = {1: "stuck", 2: "far too high", 3: "far too low"}
@@ -26,10 +26,9 @@ _STEADY = {
     "humidity": (95, 105),
     "cloud_cover": (0, 105),
 }
-# How many times above and below its usual level no real run lies. Smoke, dust and plumes reach very far.
-_FAR = {"o3": (5, 100), "no2": (30, 100), "wind_speed": (7, 20), "mixing_height": (10, 100)}
-_FAR |= {"humidity": (10, 20)} | dict.fromkeys(("pm25", "pm10", "so2", "co"), (500, 200))
-_SMOOTH = ("pm25", "pm10", "no2", "o3", "co")  # a run starts near where the last one was
+# How many times above and below its usual level no real run lies.
+_FAR = {"wind_speed": (7.0, 20.0), "mixing_height": (10.0, 100.0), "humidity": (10.0, 20.0)}
+_FAR |= {name: species.outlook_range for name, species in SPECIES.items()}
 _JUMP_UP, _JUMP_DOWN = 4, 6  # a front cleans the air faster than anything fouls it
 _STUCK_HOURS, _STUCK_READINGS = 18, 6  # the least, in an outlook and from an instrument
 _CODES = np.array([999, 999.9, 9999, 9999.9], np.float32)
@@ -86,7 +85,8 @@ def _faults(variable: str, hours: np.ndarray, ratio: np.ndarray) -> np.ndarray:
         is_stuck |= np.isin(hours, _CODES).sum(axis=1) >= _STUCK_HOURS
     above, below = _FAR.get(variable, (np.nan, np.nan))
     is_high, is_low = ratio > above, ratio < 1 / below
-    if variable in _SMOOTH:
+    # Without plumes, a run starts near where the last one was.
+    if variable in SPECIES and not SPECIES[variable].limits.has_plumes:
         # Real air can jump from one daily value to the next, and so does a feed that has been mended.
         counts = (usual_repeat < 24) & ~np.r_[False, (is_stuck | is_high | is_low)[:-1]]
         jump = np.where(counts, _jump(hours), np.nan)

@@ -14,8 +14,9 @@ from pydantic import BaseModel
 
 from airspark.air.calendar import EPOCH, HOUR
 from airspark.air.grid import MARGIN_DAYS
+from airspark.air.pollutants import GASES, SPECIES, Limits
 from airspark.air.standards import DECIMALS, Standard
-from airspark.air.units import GASES, standard_factor
+from airspark.air.units import standard_factor
 
 SPIKE, FLAT_TOP, STEP, REJECTED, STUCK = 1, 2, 3, 4, 5
 CHECKS = {SPIKE: "spike", FLAT_TOP: "flat top", STEP: "step", REJECTED: "rejected", STUCK: "stuck"}
@@ -34,39 +35,11 @@ Verdict = Literal["confirm", "reject", "reset"]
 EVERY_SITE = "*"
 
 
-class Limits(NamedTuple):
-    """A pollutant's levels, between which the checks do nothing."""
-
-    trace: float  # a feed in too large a unit lies below this
-    unclean: float  # air at this level is clear of any instrument's floor
-    high: float  # a flat top or a fault code is at least this
-    hourly_spike: float
-    daily_spike: float
-    extreme: float  # a feed in too small a unit lies above this
-    has_plumes: bool = False
-    codes: tuple[float, ...] = ()
-
-    def without_codes(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(values, self.codes), np.nan, values)
-
-
-# In ug/m3. SO2's are wide, because a plume at one site for one hour is its nature. So are the daily
-# spikes of particles, because a day of smoke at one site has no next hour to vouch for it.
-_LIMITS = {
-    "pm10": Limits(1, 20, 50, 120, 2_000, 1_000),
-    "pm25": Limits(1, 15, 35, 80, 1_000, 1_000),
-    "so2": Limits(0.2, np.inf, 100, 1_300, 13_000, 5_000, has_plumes=True),
-    "no2": Limits(1, 50, 100, 300, 800, 1_000),
-    "o3": Limits(1, 90, 120, 250, 500, 1_000),
-    "co": Limits(20, 1_500, 4_000, 8_000, 25_000, 50_000),
-}
-
-
 def limits_of(pollutant: str, standard: Standard) -> Limits:
     """In the standard's unit. A gas's fault codes are those of a feed in ug/m3 and of one in ppb."""
     columns = [f"{pollutant}_ugm3", f"{pollutant}_ppb"] if pollutant in GASES else [pollutant]
     factors = [standard_factor(column, standard) for column in columns]
-    given = _LIMITS[pollutant]
+    given = SPECIES[pollutant].limits
     limits = given._replace(**{name: getattr(given, name) * factors[0] for name in Limits._fields[:6]})
     codes = np.round(np.outer(factors, _FAULT_CODES), DECIMALS)
     return limits._replace(codes=tuple(codes[codes >= limits.high]))

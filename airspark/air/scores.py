@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict
 
+from airspark.air.pollutants import SPECIES
 from airspark.air.units import unit_factor
 
 AGES = ("0", "1", "2", "3 to 7", "8 or more")  # "3-7" would be a date in a spreadsheet
@@ -27,14 +28,7 @@ _BREAKDOWNS = {
     "age": ["horizon", "age"],
     "site": ["site", "horizon"],
 }
-# FAIRMODE's measurement uncertainty: relative uncertainty, its reference value in ug/m3, and the share
-# of it that does not grow with the concentration. It has none for SO2 or CO.
-_UNCERTAINTY = {
-    "pm10": (0.28, 50.0, 0.25),
-    "pm25": (0.36, 25.0, 0.5),
-    "o3": (0.18, 120.0, 0.79),
-    "no2": (0.24, 200.0, 0.2),
-}
+_UNCERTAINTY = {name: species.uncertainty for name, species in SPECIES.items() if species.uncertainty}
 
 COLUMNS = ["pollutant", "unit", "lead", "n", "mae", "bias", "coverage", "persistence_mae", "skill"]
 _KEYS = ["pollutant", "unit", "lead"]

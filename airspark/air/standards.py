@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from importlib import resources
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,8 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+
+from airspark.air.pollutants import GASES, POLLUTANTS, SPECIES, Pollutant
 
 DECIMALS = 10  # Values are rounded here, so that 24 hours of 9.1 average 9.1 and not 9.0999...
 JUST_ABOVE = 10.0**-DECIMALS
@@ -39,8 +41,6 @@ __all__ = [
     "shipped",
 ]
 
-Pollutant = Literal["pm10", "pm25", "so2", "no2", "o3", "co"]
-POLLUTANTS: tuple[str, ...] = get_args(Pollutant)
 _FILES = resources.files("airspark.air") / "standard_files"
 
 
@@ -163,15 +163,6 @@ class Scale(StandardSection):
         return np.floor(np.round(values / self.step, 7) + (self.rounding == "nearest") / 2)
 
 
-# A pollutant that a standard leaves out is still read, because it helps to forecast the others.
-_USUAL_STATISTICS = {
-    "so2": HIGHEST_HOUR,
-    "no2": HIGHEST_HOUR,
-    "o3": EIGHT_HOURS_ENDING,
-    "co": EIGHT_HOURS_ENDING,
-}
-
-
 class SecondScale(Scale):
     """Bands of another statistic. The worse of the two scales counts."""
 
@@ -213,7 +204,7 @@ class Standard(StandardSection):
         for pollutant, rule in self.rules.items():
             if pollutant not in POLLUTANTS:
                 raise ValueError(f"`{pollutant}` is not one of {', '.join(POLLUTANTS)}")
-            if pollutant.startswith("pm") and rule.unit != "ug/m3":
+            if pollutant not in GASES and rule.unit != "ug/m3":
                 raise ValueError(f"the unit of {pollutant} must be ug/m3")
             if rule.first_band or rule.bottom:
                 raise ValueError(f"only a second scale may start part of the way up, not {pollutant}'s first")
@@ -251,11 +242,11 @@ class Standard(StandardSection):
 
     def unit(self, pollutant: str) -> str:
         rule = self.rules.get(pollutant)
-        return rule.unit if rule else "mg/m3" if pollutant == "co" else "ug/m3"
+        return rule.unit if rule else SPECIES[pollutant].unit if pollutant in SPECIES else "ug/m3"
 
     def statistic(self, pollutant: str) -> Statistic:
         rule = self.rules.get(pollutant)
-        return rule.statistic if rule else _USUAL_STATISTICS.get(pollutant, DAY_MEAN)
+        return rule.statistic if rule else _STATISTICS[SPECIES[pollutant].statistic]
 
     def threshold(self, pollutant: str) -> float:
         """The lowest daily value that is an event; inf if the standard leaves the pollutant out."""

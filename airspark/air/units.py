@@ -7,10 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from airspark.air.standards import DECIMALS, POLLUTANTS, Standard
+from airspark.air.pollutants import GASES, MOLAR_MASS, POLLUTANTS, SECOND_HOURS, SPECIES
+from airspark.air.standards import DECIMALS, Standard
 
-MOLAR_MASS = {"so2": 64.066, "no2": 46.0055, "o3": 47.9982, "co": 28.0101}
-GASES = tuple(MOLAR_MASS)
 WEATHER = (
     "temperature",
     "dew_point",
@@ -24,21 +23,11 @@ VARIABLES = POLLUTANTS + WEATHER
 OUTLOOK_ONLY = ("mixing_height", "cloud_cover", "solar_radiation", "west_wind", "south_wind")
 EXTRA = "extra:"  # begins the name of a variable of the user's own, such as traffic
 SECOND = "_second"  # ends the name of a column of daily values for a pollutant's second index scale
-SECOND_HOURS = {"so2": 24, "o3": 1}  # the hours that those values are averaged over
 
-
-# Wide on purpose: smoke, dust storms and volcanic plumes are kept, and so is noise around zero.
 _POSSIBLE = {
-    "pm10": (-25, 60_000),
-    "pm25": (-25, 10_000),
-    "so2_ppb": (-25, 50_000),
-    "so2_ugm3": (-50, 90_000),
-    "no2_ppb": (-25, 4_000),
-    "no2_ugm3": (-50, 8_000),
-    "o3_ppb": (-25, 900),
-    "o3_ugm3": (-50, 1_800),
-    "co_ppb": (-900, 200_000),
-    "co_ugm3": (-900, 230_000),
+    **{name: species.possible for name, species in SPECIES.items() if name not in GASES},
+    **{f"{gas}_ugm3": SPECIES[gas].possible for gas in GASES},
+    **{f"{gas}_ppb": SPECIES[gas].possible_ppb for gas in GASES},
     "temperature": (-70, 60),
     "dew_point": (-70, 45),
     "humidity": (0, 105),
@@ -90,8 +79,7 @@ _OTHER_SCRIPTS = {
     "度": "deg",
 }
 _FACTORS = {
-    "pm10": _MASS,
-    "pm25": _MASS,
+    **{name: _MASS for name in POLLUTANTS if name not in GASES},
     "temperature": _DEGREES,
     "dew_point": _DEGREES,
     "humidity": {"%": 1.0},

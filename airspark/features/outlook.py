@@ -11,6 +11,7 @@ import numpy as np
 
 from airspark.air.grid import DRIFTING, Grid, Panel
 from airspark.air.outlook import LAGS, QUARTERS
+from airspark.air.pollutants import SPECIES
 from airspark.air.space import SiteValues
 from airspark.air.standards import POLLUTANTS
 from airspark.air.windows import Trailing, fill, mean, shift
@@ -22,7 +23,7 @@ _PARTS = {"night": 0, "morning": 1, "afternoon": 2, "evening": 3}  # aspects: a 
 SHAPE = (*_PARTS, "highest", "lowest")  # the aspects that tell of a day's course
 _LEVELS = ("day", "highest", "lowest")  # the aspects in which a model's bias does not cancel
 _SKEWED = ("precipitation", "wind_speed", "mixing_height")
-_BY_THEIR_PEAK = ("no2", "o3", "so2", "co")
+_BY_THEIR_PEAK = [name for name, species in SPECIES.items() if species.statistic != "mean"]
 _USUAL_DAYS, _CORRECTION_DAYS, _EFFECT_DAYS = 30, 60, 365
 _UNEXPLAINED_PER_DAY = 0.1  # of the weather's variance, by a forecast that has not been checked
 _VALUE_LAG = 2  # days after which any daily value is known, whatever the issue hour

@@ -19,6 +19,7 @@ import pandas as pd
 
 from airspark.air.calendar import DAY, HOUR, day_number, to_date
 from airspark.air.outlook import TOTALS
+from airspark.air.pollutants import SPECIES
 from airspark.air.units import conversion
 from airspark.config import WeatherSettings
 from airspark.ingest import clock
@@ -37,14 +38,7 @@ _WEATHER = {
     "shortwave_radiation": "solar_radiation",
 }
 _MIXING = {"boundary_layer_height": "mixing_height"}  # past runs have only nulls for it
-_CHEMISTRY = {
-    "pm10": "pm10",
-    "pm2_5": "pm25",
-    "sulphur_dioxide": "so2",
-    "nitrogen_dioxide": "no2",
-    "ozone": "o3",
-    "carbon_monoxide": "co",
-}
+_CHEMISTRY = {species.open_meteo: name for name, species in SPECIES.items() if species.open_meteo}
 RUN_DELAY_HOURS = 8  # some runs of the service's default mix appear 7.5 hours after their nominal time
 REANALYSIS_DELAY_DAYS = 7
 FIRST_PAST_RUN = day_number(date(2024, 1, 1))

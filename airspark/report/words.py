@@ -6,13 +6,14 @@ from datetime import date, datetime, timedelta
 import numpy as np
 from numpy.typing import ArrayLike
 
+from airspark.air.pollutants import SPECIES
+
 MISSING = "\N{EN DASH}"
-_POLLUTANTS = {"pm10": "PM10", "pm25": "PM2.5", "so2": "SO2", "no2": "NO2", "o3": "Ozone", "co": "CO"}
 _UNITS = {"ug/m3": "µg/m³", "mg/m3": "mg/m³"}
 
 
 def pollutant(name: str) -> str:
-    return _POLLUTANTS.get(name, name)
+    return SPECIES[name].label if name in SPECIES else name
 
 
 def unit(name: str) -> str:

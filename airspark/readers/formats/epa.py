@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from airspark.air.pollutants import SPECIES
 from airspark.air.standards import POLLUTANTS
 from airspark.readers import reasons
 from airspark.readers.cells import decimal_of, whole
@@ -13,13 +14,9 @@ from airspark.readers.rows import DAILY_PERIODS
 
 # A code's variable, and its preference where one instrument reports under two codes.
 PARAMETERS = {
-    "81102": ("pm10", 0),
-    "88101": ("pm25", 0),
-    "88502": ("pm25", 1),
-    "42401": ("so2", 0),
-    "42602": ("no2", 0),
-    "44201": ("o3", 0),
-    "42101": ("co", 0),
+    **{
+        code: (name, rank) for name, species in SPECIES.items() for rank, code in enumerate(species.epa_codes)
+    },
     "62101": ("temperature", 0),
     "62103": ("dew_point", 0),
     "62201": ("humidity", 0),

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from airspark.air.pollutants import SPECIES
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import conversion, unit_key
 from airspark.readers import reasons
@@ -11,12 +12,7 @@ from airspark.readers.layout import Meaning, key
 
 # Matched against `key`. Longer names come first, so that what follows a name is its unit.
 _NAMES = {
-    "pm10": "pm10",
-    "pm25": "pm25",
-    "so2": "so2|sul(?:f|ph)urdioxide",
-    "no2": "no2|nitrogendioxide",
-    "o3": "o3|ozone",
-    "co": "carbonmonoxide|co",
+    **{name: "|".join((name, *species.aliases)) for name, species in SPECIES.items()},
     "temperature": "(?:air)?temp(?:erature)?",
     "dew_point": "dewpoint(?:temperature)?|dewp",
     "humidity": "(?:relative)?humidity|rhum|rh",
@@ -99,7 +95,9 @@ def hours_averaged(title: str, variable: str | None) -> int | None:
     if not re.search("(?i)m[aá]x|highest|最大|макс", title):
         return 24 if _MEAN.search(title) else None
     hours = re.search(r"(?i)(?<![\d.])([18])[ _-]?(h|小时)", title)
-    return int(hours[1]) if hours else 1 if variable in ("so2", "no2") else None
+    if hours:
+        return int(hours[1])
+    return 1 if variable in SPECIES and SPECIES[variable].statistic == "highest hour" else None
 
 
 def hour_named(name: str) -> int | None:

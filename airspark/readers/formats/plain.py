@@ -26,7 +26,7 @@ STAMP = "datetime|timestamp|time"
 UNIT = "unit|units"
 VARIABLE = "pollutant|parameter|variable"
 # Daily values of the second index scales, which set the AQI on the worst days.
-SECOND_STATISTICS = {"so2": "24h_mean", "o3": "1h_max"}
+SECOND_STATISTICS = {gas: "24h_mean" if hours == 24 else "1h_max" for gas, hours in SECOND_HOURS.items()}
 _INSTRUMENT, _NAME, _ZONE = "poc|instrument", "name|site name|station name", "timezone|tz"
 _FLAGS = ("valid", "validity", "isvalid", "flag", "flags", "qc", "qcflag", "status")
 _GOOD = re.compile(r"valid|validated|ok|good|v|r|p|ratified|provisional|verified")

@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from airspark.air.calendar import HOUR
+from airspark.air.pollutants import SPECIES
 from airspark.readers import reasons
 from airspark.readers.cells import decimal_of, whole
 from airspark.readers.formats.names import by_name, variable_named
 from airspark.readers.layout import Channel, Correction, Header, Layout, Meaning, Place, as_written, cell, key
 
-POLLUTANT_CODES = {"1": "so2", "5": "pm10", "7": "o3", "8": "no2", "10": "co", "6001": "pm25"}
+POLLUTANT_CODES = {species.eea_code: name for name, species in SPECIES.items() if species.eea_code}
 # The standard times that are not UTC+1, by the start of a station's code.
 HOURS_EAST = {
     -4: ("FR37", "FR39"),  # Guadeloupe, Martinique

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from airspark.air.calendar import HOUR
 from airspark.air.outlook import FROM_TIME, TOTALS
+from airspark.air.pollutants import SPECIES
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import MOLAR_MASS, conversion
 from airspark.errors import InputError
@@ -37,12 +38,7 @@ SHORT_NAMES = {
     "cloud_cover": ("tcc",),
     "mixing_height": ("blh", "hpbl"),
     "solar_radiation": ("ssrd", "sdswrf", "dswrf"),
-    "pm10": ("pm10", "pmtc"),
-    "pm25": ("pm2p5", "pmtf"),
-    "so2": ("so2",),
-    "no2": ("no2",),
-    "o3": ("go3", "ozcon"),
-    "co": ("co",),
+    **{name: species.grib_names for name, species in SPECIES.items()},
 }
 BY_SHORT_NAME = {name: variable for variable, names in SHORT_NAMES.items() for name in names}
 # Units that only models use, with their punctuation removed: a factor, and a unit that readings may have.

@@ -8,6 +8,7 @@ import eccodes
 import numpy as np
 
 from airspark.air.calendar import EPOCH
+from airspark.air.pollutants import SPECIES
 from airspark.errors import InputError
 from airspark.readers.grids.fields import BY_SHORT_NAME, USUAL_DELAY_HOURS, Field, Sampler, sampler
 
@@ -15,7 +16,7 @@ _NOAA = "kwbc"
 NOAA_DELAY_HOURS = 6
 # By discipline, category and number, what ecCodes may have no short name for.
 _NOAA_MIXING_HEIGHT, _MASS_DENSITY = (0, 3, 196), (0, 20, 0)
-_CONSTITUENTS = {0: "o3", 4: "co", 5: "no2", 8: "so2", 40008: "pm10", 40009: "pm25"}  # WMO's table 4.230
+_CONSTITUENTS = {species.wmo_code: name for name, species in SPECIES.items() if species.wmo_code is not None}
 _TOTAL_AEROSOL = 62000  # GEFS-Aerosols also gives its dust and sea salt, under the same short names
 _GROUND = ("surface", "entireAtmosphere", "atmosphere", "atmosphereSingleLayer")
 _SECONDS = 13  # as a unit of steps

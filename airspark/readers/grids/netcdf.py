@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from airspark.air.outlook import TOTALS
+from airspark.air.pollutants import GASES, SPECIES
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import OUTLOOK_ONLY, VARIABLES
 from airspark.errors import InputError
 from airspark.readers.grids.fields import BY_SHORT_NAME, Field, Sampler, sampler
 
-_GASES = {"o3": "ozone", "no2": "nitrogen_dioxide", "so2": "sulfur_dioxide", "co": "carbon_monoxide"}
 _STANDARD_NAMES = {
     "temperature": "air_temperature",
     "dew_point": "dew_point_temperature",
@@ -27,11 +27,10 @@ _STANDARD_NAMES = {
     "cloud_cover": "cloud_area_fraction",
     "mixing_height": "atmosphere_boundary_layer_thickness",
     "solar_radiation": "(integral_of_)?surface_downwelling_shortwave_flux_in_air(_wrt_time)?",
-    "pm10": "mass_concentration_of_pm10_((ambient_|dry_)?aerosol.*|in_air)",
-    "pm25": "mass_concentration_of_pm2p5_((ambient_|dry_)?aerosol.*|in_air)",
     **{
-        gas: f"(mass_concentration|mass_fraction|mole_fraction)_of_{name}_in_air"
-        for gas, name in _GASES.items()
+        name: f"(mass_concentration{'|mass_fraction|mole_fraction' * (name in GASES)})_of_{species.cf_name}"
+        for name, species in SPECIES.items()
+        if species.cf_name
     },
 }
 _REFERENCE = ("forecast_reference_time", "reference_time", "reftime", "init_time", "issued")

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from airspark.air.standards import Pollutant, get_standard
 from airspark.errors import InputError
 from airspark.models.settings import Kernel, MlpSettings, Partition, SvmSettings
-from airspark.readers.settings import DateOrder, ReadSettings
+from airspark.readers.settings import Affects, DateOrder, ReadSettings
 from airspark.urls import canonical
 
 if TYPE_CHECKING:
@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Positive = Annotated[float, Field(gt=0)]
-
 Delay = Annotated[float, Field(ge=0, le=240)]  # hours
 Threshold = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Omission = Literal[
+    "neighbours", "last_hours", "other_pollutants", "weather", "shifted_days", "svms", "checks"
+]
 
 _PATH_SETTINGS = ("inputs", "outlook", "sites", "store")
 
@@ -84,33 +86,31 @@ class WeatherSettings(BaseModel):
 class Settings(ReadSettings):
     """Everything that a job can be told; docs/configuration.md describes each."""
 
-    inputs: tuple[str, ...] = ()
-    outlook: tuple[str, ...] = ()
-    outlook_delay: Delay | dict[str, Delay] | None = None
-    outlook_days: int | None = Field(None, ge=1, le=50 * 365)
-    store: str = "airspark-store"
-    master: str | None = None
-    pollutants: tuple[Pollutant, ...] = ()
-    threshold: Threshold | None = None
-    thresholds: dict[Pollutant, Threshold] = Field(default_factory=dict)
-    alert_probability: Share | dict[Pollutant, Share] | None = None
-    quantiles: tuple[Share, ...] = Field((), max_length=99)
-    areas: dict[str, tuple[str, ...]] = Field(default_factory=dict)
-    horizons: int = Field(3, ge=1, le=7)
-    issue_hour: int = Field(24, ge=1, le=24)
-    hourly: bool = True
-    history_years: int = Field(6, ge=1, le=50)
-    full_training_days: int = Field(28, ge=1, le=90)
-    without: tuple[
-        Literal["neighbours", "last_hours", "other_pollutants", "weather", "shifted_days", "svms", "checks"],
-        ...,
-    ] = ()
-    seed: int = Field(0, ge=0)
-    svm: SvmSettings = SvmSettings()
-    mlp: MlpSettings = MlpSettings()
-    weather: WeatherSettings | None = None
-    nightly: NightlySettings = NightlySettings()
-    study: StudySettings = StudySettings()
+    inputs: Annotated[tuple[str, ...], Affects.ONE_CALL] = ()
+    outlook: Annotated[tuple[str, ...], Affects.ONE_CALL] = ()
+    outlook_delay: Annotated[Delay | dict[str, Delay] | None, Affects.NOTHING] = None
+    outlook_days: Annotated[int | None, Affects.TRAINING] = Field(None, ge=1, le=50 * 365)
+    store: Annotated[str, Affects.ONE_CALL] = "airspark-store"
+    master: Annotated[str | None, Affects.ONE_CALL] = None
+    pollutants: Annotated[tuple[Pollutant, ...], Affects.ONE_CALL] = ()
+    # A model records its own pollutant's threshold, and is bound by that.
+    threshold: Annotated[Threshold | None, Affects.ONE_CALL] = None
+    thresholds: Annotated[dict[Pollutant, Threshold], Affects.ONE_CALL] = Field(default_factory=dict)
+    alert_probability: Annotated[Share | dict[Pollutant, Share] | None, Affects.NOTHING] = None
+    quantiles: Annotated[tuple[Share, ...], Affects.NOTHING] = Field((), max_length=99)
+    areas: Annotated[dict[str, tuple[str, ...]], Affects.NOTHING] = Field(default_factory=dict)
+    horizons: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(3, ge=1, le=7)
+    issue_hour: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(24, ge=1, le=24)
+    hourly: Annotated[bool, Affects.TRAINING] = True
+    history_years: Annotated[int, Affects.TRAINING] = Field(6, ge=1, le=50)
+    full_training_days: Annotated[int, Affects.NOTHING] = Field(28, ge=1, le=90)
+    without: Annotated[tuple[Omission, ...], Affects.DAYS, Affects.TRAINING] = ()
+    seed: Annotated[int, Affects.TRAINING] = Field(0, ge=0)
+    svm: Annotated[SvmSettings, Affects.TRAINING] = SvmSettings()
+    mlp: Annotated[MlpSettings, Affects.TRAINING] = MlpSettings()
+    weather: Annotated[WeatherSettings | None, Affects.ONE_CALL] = None
+    nightly: Annotated[NightlySettings, Affects.NOTHING] = NightlySettings()
+    study: Annotated[StudySettings, Affects.NOTHING] = StudySettings()
 
     @property
     def weather_folder(self) -> str:

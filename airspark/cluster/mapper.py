@@ -1,7 +1,19 @@
-"""Where the work of reading is done: on a cluster, or in this process."""
+"""Where work is done: in Spark, or on the driver if that is quicker."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from airspark.cluster.dispatch import Cluster
+
+# Work is measured by the bytes of text that take as long to read. The driver does this much in less time
+# than Spark takes to start and end a job.
+DRIVER_COST = 16_000_000
 
 Costs = Sequence[float] | None
 
@@ -13,7 +25,43 @@ class Mapper(Protocol):
 
 
 class LocalExecutor:
-    """For inputs that take less time to read than Spark takes to start."""
+    """Does the work in this process."""
 
     def map(self, function: Callable, items: Iterable, costs: Costs = None, label: str = "") -> list[Any]:
         return [function(item) for item in items]
+
+
+class Workers(ExitStack):
+    """Chooses between Spark and the driver. A session that it starts is stopped when its `with` ends.
+
+    `spark` is a caller's own session, and `check` sees the cluster before any work does.
+    """
+
+    def __init__(
+        self,
+        master: str | None = None,
+        spark: "SparkSession | None" = None,
+        check: Callable[["Cluster"], None] = lambda _: None,
+    ) -> None:
+        super().__init__()
+        self._master, self._spark, self._check = master, spark, check
+
+    def mapper(self, cost: float) -> Mapper:
+        """Where to do work that takes as long as reading `cost` bytes of text."""
+        return self.cluster if cost > DRIVER_COST else LocalExecutor()
+
+    @cached_property
+    def cluster(self) -> "Cluster":
+        """Started on first use, so that a refusal or a small job does not wait for the JVM."""
+        from airspark.cluster.session import connect
+
+        cluster = self.enter_context(connect(self._master, self._spark))
+        self._spark = cluster.spark
+        self._check(cluster)
+        return cluster
+
+    @property
+    def has_session(self) -> bool:
+        """Whether Spark is running already, whoever started it."""
+        sql = sys.modules.get("pyspark.sql")  # It is slow to import, and no session runs without it.
+        return bool(self._spark or (sql and sql.SparkSession.getActiveSession()))

@@ -27,12 +27,12 @@ NO_JAVA = (
 
 
 @contextmanager
-def connect(master: str | None = None) -> Iterator[Cluster]:
-    """The running session if there is one, else a new one that is stopped on leaving.
+def connect(master: str | None = None, spark: SparkSession | None = None) -> Iterator[Cluster]:
+    """`spark`, or the running session, or else a new one that is stopped on leaving.
 
     Under `spark-submit`, the master and settings given there stand, and `master` is ignored.
     """
-    if active := SparkSession.getActiveSession():
+    if active := spark or SparkSession.getActiveSession():
         yield Cluster(active)
         return
     spark = _start(master)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from airspark.air.calendar import to_date
 from airspark.config import Settings
@@ -9,9 +10,11 @@ from airspark.console import log_crash, notice
 from airspark.errors import AirsparkError, InputError
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
+from airspark.ingest.weather import fetch_weather
 from airspark.operations.gate import count_refusal, gate
 from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, replace_deliveries
-from airspark.operations.job import Job, explain, sources_of, start
+from airspark.operations.job import Job, check_models, explain, sources_of, start
+from airspark.operations.outlooks import update_outlooks
 from airspark.operations.publish import issue_forecast, republish
 from airspark.operations.serving import add_version, train_candidate
 from airspark.operations.versions import settings_as_trained
@@ -21,6 +24,9 @@ from airspark.store.layout import Store
 from airspark.store.manifest import Decision
 from airspark.store.rebuild import RECOVERED, RebuiltStore
 from airspark.store.transaction import begin
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 SUSPECTS_NAMED = 10
 
@@ -39,9 +45,10 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
         until = clock.issue_day(as_of, settings)
         replace_deliveries(job, sources)
         job.transaction.change(serving={}, decisions={})
+        add_outlooks(job, until)
         days, issue_day = _days(job, until)
         days.require_whole()
-        _train(job, days, issue_day)
+        _train_without_gate(job, days, issue_day, "run")
         issue_forecast(job, days, issue_day, as_of)
     return job.summary.status
 
@@ -49,7 +56,11 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
 def train_step(settings: Settings, as_of: str | None = None) -> int:
     Store(settings.store).require(tables=False)
     with start("train", settings) as job:
-        _train(job, *_days(job, clock.issue_day(as_of, settings)))
+        check_models(job)
+        until = clock.issue_day(as_of, settings)
+        commit_outlooks(job, until)
+        days, issue_day = _days(job, until)
+        _train_without_gate(job, days, issue_day, "train")
         job.transaction.commit()
         state = "held back by the rollback" if job.manifest.held else "serving"
         notice(f"Trained version {job.summary.version}, now {state}.")
@@ -59,16 +70,38 @@ def train_step(settings: Settings, as_of: str | None = None) -> int:
 def forecast_step(settings: Settings, as_of: str | None = None) -> int:
     settings = settings_as_trained(Store(settings.store), settings)
     with start("forecast", settings, "publish") as job:
-        issue_forecast(job, *_days(job, clock.issue_day(as_of, settings)), as_of)
+        check_models(job)
+        until = clock.issue_day(as_of, settings)
+        add_outlooks(job, until, trains=False)
+        days, issue_day = _days(job, until)
+        issue_forecast(job, days, issue_day, as_of, from_latest_hour=True)
     return job.summary.status
 
 
 def report_step(settings: Settings) -> int:
     with start("report", settings_as_trained(Store(settings.store), settings), "publish") as job:
+        check_models(job)
         if not job.manifest.published:
             raise InputError(f"the store {job.store.root} has no forecast yet: run `airspark forecast`")
         republish(job, job.manifest.published)
     return job.summary.status
+
+
+def add_outlooks(job: Job, until: int | None, trains: bool = True) -> None:
+    """Fetch the weather up to the issue day, and log the outlook files that are new."""
+    job.require_readings()
+    job.check_outlooks()
+    for warning in fetch_weather(job.readings, job.settings, until, trains=trains):
+        job.warn(warning)
+    job.failed_outlooks = update_outlooks(job.mapper, job.transaction, job.readings.network, job.settings)
+
+
+def commit_outlooks(job: Job, until: int | None) -> None:
+    """New outlooks are committed before the training, which may fail while a feed overwrites its file."""
+    before = job.manifest.outlooks
+    add_outlooks(job, until)
+    if job.manifest.outlooks != before:
+        job.transaction.commit()
 
 
 def _days(job: Job, until: int | None) -> tuple[DailyDataset, int]:
@@ -79,10 +112,10 @@ def _days(job: Job, until: int | None) -> tuple[DailyDataset, int]:
     return days if issue_day == days.issue_day() else job.days(issue_day), issue_day
 
 
-def _train(job: Job, days: DailyDataset, issue_day: int) -> None:
+def _train_without_gate(job: Job, days: DailyDataset, issue_day: int, command: str) -> None:
     """Training by hand skips the gate: it is how an operator overrules it."""
     candidate = train_candidate(job, days, issue_day)
-    reason = f"trained by `{job.summary.command}`, with no gate"
+    reason = f"trained by `{command}`, with no gate"
     decisions = {
         name: Decision(outcome="accepted", reason=reason, gated=False, skill=model.skill)
         for name, model in candidate.models.items()
@@ -90,7 +123,7 @@ def _train(job: Job, days: DailyDataset, issue_day: int) -> None:
     add_version(job, candidate, decisions)
 
 
-def nightly(settings: Settings, as_of: str | None = None) -> int:
+def nightly(settings: Settings, as_of: str | None = None, spark: "SparkSession | None" = None) -> int:
     """Ingest what is new, retrain, gate, forecast, verify and publish. Returns the exit status."""
     if not settings.timezone:
         raise InputError(
@@ -99,10 +132,12 @@ def nightly(settings: Settings, as_of: str | None = None) -> int:
     if not settings.inputs:
         raise InputError('`nightly` needs its files in its config, as in inputs = ["/data/inbox"]')
     as_of = as_of or "now"
-    with start("nightly", settings) as job:
+    with start("nightly", settings, spark=spark) as job:
+        check_models(job)
         issue_day = clock.issue_day(as_of, settings)
         assert issue_day is not None
         ingest_inputs(job)
+        commit_outlooks(job, issue_day)
         days = job.days(issue_day)
         if as_of != "now" and is_past(job, issue_day):
             make_up_night(job, days, issue_day, as_of)
@@ -211,6 +246,7 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
     with suppress(AirsparkError):  # The store may have no model to take the settings from.
         settings = settings_as_trained(Store(settings.store), settings)
     with start("repair", settings) as job:
+        check_models(job)
         job.check(held_parts(job.manifest))
         job.check_outlooks()
         if accept_loss:

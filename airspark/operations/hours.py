@@ -21,13 +21,18 @@ from airspark.store.manifest import Issue, issues_that_count
 
 
 def issue_hours(
-    job: Job, days: DailyDataset, models: Mapping[str, Model], issue: Issue, as_of: str | None
+    job: Job,
+    days: DailyDataset,
+    models: Mapping[str, Model],
+    issue: Issue,
+    as_of: str | None,
+    from_latest_hour: bool,
 ) -> Issue:
-    """Forecast the hours and keep them. `airspark forecast` starts from the latest readings."""
+    """Forecast the hours and keep them."""
     settings, delay = job.settings, 0
     if not (settings.hourly and any(region.hourly for model in models.values() for region in model.regions)):
         return issue
-    if job.summary.command == "forecast":
+    if from_latest_hour:
         days, delay = latest_hours(days, issue.day, settings, as_of)
     rows = join_hours(hourly_pieces(job.forecaster(days), days, models, [issue.day], settings, delay))
     issue = issue.model_copy(update={"hours_delay": delay})

@@ -1,17 +1,15 @@
 """What every command that changes the store shares: its transaction, its cluster and its summary."""
 
-import hashlib
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date, datetime
 from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from airspark.cluster.dispatch import Cluster
-from airspark.cluster.mapper import LocalExecutor, Mapper
-from airspark.cluster.session import connect
+from airspark.cluster.mapper import Mapper, Workers
 from airspark.config import Settings
 from airspark.console import log_crash, named, notice, recording, warn
 from airspark.errors import DamagedFileError, InputError
@@ -19,9 +17,9 @@ from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset, updated_days
 from airspark.ingest.parse import cost, parse
 from airspark.ingest.update import Sources
-from airspark.ingest.weather import fetch_weather
-from airspark.operations.outlooks import stored_outlooks, update_outlooks
+from airspark.operations.outlooks import stored_outlooks
 from airspark.readers.formats import publishers
+from airspark.readers.settings import Affects
 from airspark.readers.sources import WEB, Source, find_sources, with_filesystem
 from airspark.store.daily_index import DailyCache, stored_table
 from airspark.store.damage import damaged_files, damaged_model_files, held_parts, mend_from_copies, unsound
@@ -34,23 +32,13 @@ from airspark.store.readings import Readings
 from airspark.store.transaction import Lease, Transaction, begin
 from airspark.urls import without_secrets
 
-STALE = 3
-# The settings that are applied as a file is parsed. The others apply whenever the store is read.
-PARSING_SETTINGS = {
-    "units",
-    "formats",
-    "date_order",
-    "decimal",
-    "encoding",
-    "eea_clocks",
-    "extra_columns",
-    "purpleair_correction",
-}
-# The driver reads this much text in less time than a Spark job takes.
-DRIVER_BYTES = 16_000_000
-# It forecasts this many in less time than Spark takes to start.
-DRIVER_MONITORS = 4000
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
+    from airspark.cluster.dispatch import Cluster
+
+STALE = 3
+MONITOR_COST = 4000  # Forecasting a monitor takes as long as reading this many bytes of text.
 FOLDERS_CHECKED = 8
 
 
@@ -78,14 +66,26 @@ class Summary(BaseModel):
 
 
 class Job:
-    def __init__(self, command: str, settings: Settings, transaction: Transaction, stack: ExitStack) -> None:
+    """One command's hold on the store. The command itself says which steps are taken."""
+
+    def __init__(
+        self,
+        command: str,
+        settings: Settings,
+        transaction: Transaction,
+        stack: ExitStack,
+        spark: "SparkSession | None" = None,
+    ) -> None:
         self.settings = settings
         self.transaction = transaction
         self.store = transaction.store
         self.summary = Summary(command=command, run=transaction.run, started=clock.now())
         self.sources: Sequence[Source] = ()
         self.parsed: Sequence[Delivery] = ()
-        self._outlooks: Outlooks | None = None
+        self.failed_outlooks: dict[str, str] = {}  # file: why
+        self.read_with = settings.digest(Affects.PARSING)
+        self.workers = stack.enter_context(Workers(settings.master, spark, self._check_cluster))
+        self.mapper = self.workers.mapper
         self._checked: set[str] = set()
         self._stack = stack
         self._log = stack.enter_context(recording(self.summary.warnings))
@@ -94,27 +94,16 @@ class Job:
     def manifest(self) -> Manifest:
         return self.transaction.manifest
 
-    @cached_property
-    def cluster(self) -> Cluster:
-        """Started on first use, so that a refusal does not wait for the JVM."""
-        cluster = self._stack.enter_context(connect(self.settings.master))
-        check_executors(cluster, self.transaction.scratch, self.sources)
-        return cluster
+    @property
+    def cluster(self) -> "Cluster":
+        return self.workers.cluster
 
-    def mapper(self, cost: float) -> Mapper:
-        """Where to do work that takes as long as reading `cost` bytes of text."""
-        return LocalExecutor() if cost <= DRIVER_BYTES and self.summary.command != "run" else self.cluster
+    def _check_cluster(self, cluster: "Cluster") -> None:
+        check_executors(cluster, self.transaction.scratch, self.sources)
 
     def forecaster(self, days: DailyDataset) -> Mapper:
-        """Where to forecast one night. Spark is not started for that alone unless the network is large."""
-        is_small = len(days.summary) <= DRIVER_MONITORS
-        return LocalExecutor() if is_small and "cluster" not in vars(self) else self.cluster
-
-    @cached_property
-    def read_with(self) -> str:
-        """A digest of the settings that files are parsed under."""
-        text = self.settings.model_dump_json(include=PARSING_SETTINGS)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
+        """Where to forecast one night. Spark sums the votes if it is running, or is worth starting."""
+        return self.cluster if self.workers.has_session else self.mapper(MONITOR_COST * len(days.summary))
 
     def change_deliveries(self, deliveries: Iterable[Delivery]) -> None:
         """Put these in the place of those with their hashes."""
@@ -186,23 +175,15 @@ class Job:
                 "Ingest them again, withdraw them, or change `purpleair_correction`."
             )
 
-    def outlooks(self, until: int | None) -> Outlooks:
-        """The archive of outlooks, which the first call brings up to date for the issue day."""
-        if self._outlooks is None:
-            self.check_outlooks()
-            command, network, failed = self.summary.command, self.readings.network, {}
-            if command in ("run", "train", "forecast", "nightly"):
-                for warning in fetch_weather(
-                    self.readings, self.settings, until, trains=command != "forecast"
-                ):
-                    self.warn(warning)
-                before = self.manifest.outlooks
-                failed = update_outlooks(self.mapper, self.transaction, network, self.settings)
-                # Not left until after the training, which may fail while a feed overwrites its file.
-                if command in ("train", "nightly") and self.manifest.outlooks != before:
-                    self.transaction.commit()
-            self._outlooks = stored_outlooks(self.transaction, network, self.settings, failed)
-        return self._outlooks
+    def outlooks(self, until: None = None) -> Outlooks:
+        """Those in the store's archive that count."""
+        return stored_outlooks(self.transaction, self.readings.network, self.settings, self.failed_outlooks)
+
+    def require_readings(self) -> None:
+        if not self.readings.deliveries:
+            raise InputError(
+                f"the store {self.store.root} holds no readings: add some with `airspark ingest`"
+            )
 
     @cached_property
     def _daily_table(self) -> DailyCache:
@@ -210,11 +191,8 @@ class Job:
 
     def days(self, until: int | None) -> DailyDataset:
         """The store's readings by day. A site that cannot be read is set aside."""
-        if not self.readings.deliveries:
-            raise InputError(
-                f"the store {self.store.root} holds no readings: add some with `airspark ingest`"
-            )
-        outlooks, scratch = self.outlooks(until), f"{self.transaction.scratch}/days"
+        self.require_readings()
+        outlooks, scratch = self.outlooks(), f"{self.transaction.scratch}/days"
         read_with = {e.delivery.hash: e.read_with for e in (*self.manifest.log, *self.manifest.outlooks)}
         sources = Sources(
             self.readings, outlooks, self.manifest.reviews, read_with, check=self._require_sound
@@ -251,18 +229,20 @@ class Job:
 
 
 @contextmanager
-def start(command: str, settings: Settings, lease: Lease = "work") -> Iterator[Job]:
-    """Hold the store and check its files. A summary and a log are left at the end."""
+def start(
+    command: str, settings: Settings, lease: Lease = "work", spark: "SparkSession | None" = None
+) -> Iterator[Job]:
+    """Hold the store and check its files. A summary and a log are left at the end.
+
+    `command` only labels the summary. `spark` is a caller's own session, which is left running.
+    """
     with begin(Store(settings.store), lease) as transaction, ExitStack() as stack:
-        job = Job(command, settings, transaction, stack)
+        job = Job(command, settings, transaction, stack, spark)
         try:
             for text in check_files(
                 transaction, transaction.manifest.model_copy(update={"log": (), "outlooks": ()})
             ):
                 job.warn(text)
-            # `run` replaces the models, and `ingest` does not use them.
-            for text, none_left in check_models(transaction) if command not in ("run", "ingest") else ():
-                job.warn(text, stale=none_left and lease == "publish")
             yield job
         except InputError:
             raise  # Bad input leaves no trace.
@@ -283,7 +263,7 @@ def explain(error: Exception) -> str:
     return lines[-1] if lines else type(error).__name__
 
 
-def check_executors(cluster: Cluster, scratch: str, sources: Sequence[Source]) -> None:
+def check_executors(cluster: "Cluster", scratch: str, sources: Sequence[Source]) -> None:
     """Raise an InputError unless a task on each core sees the inputs and can write to the store."""
     if cluster.local:
         return
@@ -329,9 +309,9 @@ def check_files(transaction: Transaction, among: Manifest) -> Iterator[str]:
         yield f"{store.url(path)} was damaged or missing: {done.get(path, 'the run does without it')}."
 
 
-def check_models(transaction: Transaction) -> Iterator[tuple[str, bool]]:
-    """Serve the last sound version in place of a damaged one. Yields warnings, and whether none is left."""
-    store, manifest = transaction.store, transaction.manifest
+def check_models(job: Job) -> None:
+    """Serve the last sound version in place of a damaged one. With none, a job that cannot train is stale."""
+    store, manifest, transaction = job.store, job.manifest, job.transaction
 
     @cache
     def faults(number: int) -> list[str]:
@@ -349,7 +329,7 @@ def check_models(transaction: Transaction) -> Iterator[tuple[str, bool]]:
             text = (
                 f"{store.url(faults(number)[0])} is damaged or missing, so {instead} until the next training."
             )
-            yield text, not sound
+            job.warn(text, stale=not sound and not transaction.holds("work"))
     if serving == manifest.serving:
         return
     if transaction.holds("work"):

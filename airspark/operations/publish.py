@@ -53,9 +53,17 @@ _PLACE = ["site", "name", "area", "latitude", "longitude"]
 
 
 def issue_forecast(
-    job: Job, days: DailyDataset, issue_day: int, as_of: str | None, publish: bool = True
+    job: Job,
+    days: DailyDataset,
+    issue_day: int,
+    as_of: str | None,
+    publish: bool = True,
+    from_latest_hour: bool = False,
 ) -> None:
-    """Forecast and commit. Without `publish` the forecast is only kept, to be verified."""
+    """Forecast and commit. Without `publish` the forecast is only kept, to be verified.
+
+    With `from_latest_hour`, the hours start from the latest readings, even those after the issue time.
+    """
     with job.transaction.publishing():
         versions = versions_for(job, issue_day if as_of else None)
         models = {name: load_model(job.store, version, name) for name, version in versions.items()}
@@ -76,7 +84,7 @@ def issue_forecast(
         standard = get_standard(job.settings.standard)
         write_issued(job.transaction, frame.assign(version=version, standard=standard.name))
         issue = Issue(run=job.transaction.run, day=issue_day, last_day=issue_day + job.settings.horizons)
-        issue, earlier = issue_hours(job, days, models, issue, as_of), job.manifest.issues
+        issue, earlier = issue_hours(job, days, models, issue, as_of, from_latest_hour), job.manifest.issues
         if not publish:
             # The last issue is the published one.
             issue = issue.model_copy(update={"made_up": True})
@@ -104,6 +112,7 @@ def gather(job: Job, last: Publication) -> tuple[ReportData, Files]:
     kept = {version.number: version for version in manifest.versions}
     models = {name: load_model(job.store, kept[n], name) for name, n in last.versions.items() if n in kept}
     frame = read_issued(job.store, issue).drop(columns=["version", "standard"], errors="ignore")
+    job.check_outlooks()
     return _gather(job, job.days(issue.day), frame, models, last)
 
 

@@ -2,8 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -12,8 +10,7 @@ import pandas as pd
 from airspark.air.calendar import day_number, to_dates
 from airspark.air.scores import Tally, merge, scores, tally
 from airspark.air.standards import POLLUTANTS, Standard, get_standard
-from airspark.cluster.mapper import LocalExecutor
-from airspark.cluster.session import connect
+from airspark.cluster.mapper import LocalExecutor, Workers
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
@@ -25,6 +22,7 @@ from airspark.operations.job import Job
 from airspark.operations.versions import settings_as_trained
 from airspark.publish.bulletin import bulletin, with_current_columns, with_outcomes, with_overrides
 from airspark.publish.scores import print_scores, write_scores
+from airspark.readers.settings import Affects
 from airspark.report.backtest import verification_page
 from airspark.report.data import RECENT_DAYS
 from airspark.spark.backtest import Period
@@ -87,7 +85,7 @@ def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> list[str]:
     names = np.array([entry.delivery.hash + entry.read_with for entry, _ in changes], dtype=object)
     first = np.array([days[0] for _, days in changes])
     last = np.array([days[-1] for _, days in changes])
-    read_as = job.settings.model_dump_json(include={"standard", "timezone", "sites", "pollutants", "without"})
+    read_as = f"{job.settings.digest(Affects.DAYS)} {job.settings.pollutants}"
     # The sites table joins sites and sets their days.
     if listed := job.readings.network.listed:
         read_as += hashlib.sha256(repr(listed).encode()).hexdigest()
@@ -158,9 +156,8 @@ def _observed_days(store: Store, manifest: Manifest, settings: Settings, scratch
     readings = sound_readings(store, manifest, settings)
     no_outlooks = read_outlooks(LocalExecutor(), readings.network, scratch, settings)
     sources, table = Sources(readings, no_outlooks, manifest.reviews), DailyCache(scratch, "tile", Index())
-    with ExitStack() as stack:
-        cluster = cache(lambda: stack.enter_context(connect(settings.master)))
-        days = updated_days(cluster, table, sources, settings, scratch, None)
+    with Workers(settings.master) as workers:
+        days = updated_days(lambda: workers.cluster, table, sources, settings, scratch, None)
     for reason in days.failed.values():
         notice(f"Set aside {reason}")
     return days

@@ -1,6 +1,8 @@
 """The settings that decide how files are read."""
 
 import codecs
+import hashlib
+from enum import Flag, auto
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -10,6 +12,18 @@ from airspark.air.standards import portable
 from airspark.air.units import EXTRA, OUTLOOK_ONLY, VARIABLES, conversion, extra_variable, known_units
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+class Affects(Flag):
+    """What a setting bears on, declared on its field. One that declares nothing bears on EVERYTHING."""
+
+    NOTHING = 0  # that is kept between runs, or only what watches the setting's value by itself
+    PARSING = auto()  # Files are parsed again when it changes.
+    DAYS = auto()  # The daily table is made again, and issued forecasts are scored again.
+    TRAINING = auto()  # A large region is trained in full again.
+    BINDING = auto()  # A model means nothing under another value.
+    EVERYTHING = PARSING | DAYS | TRAINING | BINDING
+    ONE_CALL = auto()  # A model of `airspark.api` does not keep it for later calls.
 
 
 def check_zone(name: str) -> str:
@@ -134,17 +148,35 @@ class ReadSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    standard: Annotated[str, AfterValidator(portable)] = "us"
-    timezone: Zone | None = None  # the network's; the sites table may give a site another
-    sites: str | None = None  # path of the sites table
-    units: Units = {}  # for columns that name none
-    date_order: DateOrder | None = None  # for dates that could be read either way
-    decimal: Literal[".", ","] | None = None  # for numbers that could be read either way
-    encoding: Encoding = "utf-8"
-    eea_clocks: dict[str, Zone] = {}  # by country or start of a station's code, where times are not UTC+1
-    purpleair_correction: bool = True  # EPA's, of PM2.5
-    formats: tuple[Mapping, ...] = ()
-    extra_columns: Annotated[Texts, AfterValidator(_check_extras)] = ()  # the plain layout's further inputs
+    standard: Annotated[str, AfterValidator(portable), Affects.DAYS, Affects.TRAINING, Affects.BINDING] = "us"
+    # The network's zone. The sites table may give a site another.
+    timezone: Annotated[Zone | None, Affects.DAYS] = None
+    sites: Annotated[str | None, Affects.DAYS] = None  # path of the sites table
+    units: Annotated[Units, Affects.PARSING] = {}  # for columns that name none
+    date_order: Annotated[DateOrder | None, Affects.PARSING] = None  # for dates that read either way
+    decimal: Annotated[Literal[".", ","] | None, Affects.PARSING] = None  # for numbers that read either way
+    encoding: Annotated[Encoding, Affects.PARSING] = "utf-8"
+    # By country or start of a station's code, where times are not UTC+1.
+    eea_clocks: Annotated[dict[str, Zone], Affects.PARSING] = {}
+    purpleair_correction: Annotated[bool, Affects.PARSING] = True  # EPA's, of PM2.5
+    formats: Annotated[tuple[Mapping, ...], Affects.PARSING] = ()
+    # The plain layout's further inputs.
+    extra_columns: Annotated[Texts, AfterValidator(_check_extras), Affects.PARSING] = ()
+
+    @classmethod
+    def affecting(cls, what: Affects) -> list[str]:
+        """The names of the settings that bear on `what`."""
+        names = []
+        for name, field in cls.model_fields.items():
+            declared = [each for each in field.metadata if isinstance(each, Affects)]
+            if any(what & each for each in declared or [Affects.EVERYTHING]):
+                names.append(name)
+        return names
+
+    def digest(self, what: Affects) -> str:
+        """Changes when a setting that bears on `what` does."""
+        text = self.model_dump_json(include=set(self.affecting(what)))
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def is_side_table(self, path: str) -> bool:
         """Whether the config names this file as something other than readings."""

@@ -15,6 +15,7 @@ from airspark.air.scores import TrainingRecord
 from airspark.air.space import distances
 from airspark.config import Settings
 from airspark.models.settings import SvmSettings
+from airspark.readers.settings import Affects
 from airspark.store.files import Arrays, read_arrays, read_scratch, write_scratch
 from airspark.store.tiles import Grids
 
@@ -26,10 +27,7 @@ _CUT_LEEWAY = 0.02  # as a share of the sites
 UPDATED = "updated"  # the file of a model that has learned the days since its full training
 HALO_SITES = 256
 HALO_KM = 1000
-
-
-# A model means nothing under other values of these.
-BINDING_SETTINGS = ("standard", "issue_hour", "horizons")
+BINDING_SETTINGS = Settings.affecting(Affects.BINDING)
 
 
 class Region(BaseModel):

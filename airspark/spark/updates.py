@@ -8,16 +8,16 @@ import hashlib
 
 from airspark.config import Settings
 from airspark.models.calibration import TargetModel
+from airspark.readers.settings import Affects
 from airspark.spark.calibrate import FULL_TRAINING_FILES
 from airspark.spark.day_targets import DayState, new_examples
-from airspark.spark.model import BINDING_SETTINGS, UPDATED, Region, TrainContext
+from airspark.spark.model import UPDATED, Region, TrainContext
 from airspark.store.files import flatten, read_arrays, read_bytes, restore, write_arrays, write_bytes
 from airspark.store.tiles import Grids, days_of, overlap, spans_of
 
 LARGE_SITE_DAYS = 200_000  # a smaller region trains in about the time that Spark takes to start
 SETTLING_DAYS = 7  # late and corrected readings mostly arrive within these
 _YOUNG_DAYS = 180  # a new feed or outlook has much to teach each night
-_TRAINING_SETTINGS = {*BINDING_SETTINGS, "hourly", "without", "seed", "svm", "mlp"}
 
 
 def full_training_day(issue_day: int, site_days: int, settings: Settings) -> int:
@@ -29,7 +29,7 @@ def full_training_day(issue_day: int, site_days: int, settings: Settings) -> int
 
 def with_digest(grids: Grids, settings: Settings, issue_day: int, region: Region) -> Region:
     """`region`, with a digest of all that its full training reads; or else to be trained up to tonight."""
-    digest = hashlib.sha256(settings.model_dump_json(include=_TRAINING_SETTINGS).encode())
+    digest = hashlib.sha256(settings.digest(Affects.TRAINING).encode())
     digest.update(f"{region.model_dump_json()} {settings.event_threshold(region.pollutant)}".encode())
     digest.update(grids.positions_of([*region.sites, *region.halo]).data)
     days, daily, established = range(region.first_day, region.last_day + 1), f"{region.pollutant}.day", set()

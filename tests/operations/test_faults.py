@@ -3,7 +3,6 @@ import pytest
 
 from airspark.cli import main
 from airspark.ingest import update
-from airspark.operations import job
 
 
 def airspark(agency, *arguments):
@@ -68,7 +67,7 @@ def test_a_mistaken_review_is_refused(established, arguments):
 def test_report_with_nothing_new_starts_no_spark_and_rewrites_no_tile(established, monkeypatch):
     tiles = set(established.store.glob("daily/*"))
     monkeypatch.setattr(update, "_ROWS_WITHOUT_SPARK", 0)
-    monkeypatch.setattr(job, "connect", None)
+    monkeypatch.setattr("airspark.cluster.session.connect", None)
     assert airspark(established, "report") == 0
     assert set(established.store.glob("daily/*")) == tiles
 

@@ -17,7 +17,7 @@ def take_in(agency, **changes):
     """The nightly job's first step. Returns the files that failed, and the store's values."""
     settings = agency.settings(**changes)
     with start("nightly", settings) as job:
-        job.cluster = LocalExecutor()
+        job.workers.cluster = LocalExecutor()
         failures = add_changed(job, find_inputs(settings.inputs, settings))
         commit_deliveries(job)
     return [os.path.basename(failure.path) for failure in failures], list(agency.readings().values())

@@ -12,7 +12,6 @@ import pytest
 from airspark.air.standards import get_standard
 from airspark.cli import main
 from airspark.config import Settings
-from airspark.operations import job
 from airspark.operations.commands import nightly
 from airspark.operations.publish import monitor_statuses, stale_data
 
@@ -86,7 +85,7 @@ def test_nights_and_overrides_give_files_that_agree_and_a_season_that_scores_bot
 
     day, forecast = str(agency.day(2)), (store / "forecast.csv").read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(job, "connect", lambda *_: pytest.fail("Spark was started"))
+        patch.setattr("airspark.cluster.session.connect", lambda *_: pytest.fail("Spark was started"))
         given = ("--store", store, "--name", "@Ana", "--note", NOTE)
         assert command("override", "north, wa", day, "--category", "hazardous", *given) == 0
         assert command("override", "all", day, "--value", 35.5, *given) == 0

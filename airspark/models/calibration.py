@@ -53,9 +53,9 @@ class OutOfFold(NamedTuple):
     observed: np.ndarray
 
     @classmethod
-    def of(cls, held_out: Examples, level: np.ndarray, votes: np.ndarray | None = None) -> "OutOfFold":
-        votes = np.empty((len(level), 0)) if votes is None else votes
-        every = cls(np.arange(len(level)), held_out.rows.cases, level, votes, held_out.observed)
+    def of(cls, held_out: Examples, level: np.ndarray) -> "OutOfFold":
+        no_votes = np.empty((len(level), 0))
+        every = cls(np.arange(len(level)), held_out.rows.cases, level, no_votes, held_out.observed)
         return every.take(~np.isnan(held_out.observed))
 
     def take(self, rows: np.ndarray) -> "OutOfFold":

@@ -12,7 +12,7 @@ from airspark.air.standards import get_standard
 from airspark.config import Settings
 from airspark.models.calibration import ErrorModel, OutOfFold, TargetModel, alert_cut, correlation_ratio
 from airspark.models.examples import BLOCK_DAYS
-from airspark.models.forecaster import Blend, FoldFit, fit_blend
+from airspark.models.forecaster import Arrays, Blend, FoldFit, fit_blend
 from airspark.spark.day_targets import DayExamples, DayState, DayTarget, day_name
 from airspark.spark.model import BINDING_SETTINGS, Model, Region, TrainContext
 from airspark.spark.svm_table import gather_svms
@@ -81,56 +81,50 @@ def _write_model(context: TrainContext, region: Region, totals: pd.DataFrame, fo
     settings, levels = context.settings, _levels(region.pollutant, context.settings)
     arrays, states = context.read(region.name, "examples"), context.read(region.name, "states")
     days, state = restore(DayExamples, "days", arrays), restore(DayState, "days", states)
+    blends, held_out = _blend_targets(context, region, arrays, folds)
     votes = to_votes(totals, len(days.held_out), len(settings.horizon_range)).evidence()
     votes *= "svms" not in settings.without
-    packed = folds.sort_values("fold")["fits"]
-    fits = [restore(dict[str, dict[str, FoldFit]], "fits", unpack_arrays(each)) for each in packed]
-
-    models: dict[str, TargetModel] = {}
-    blends: dict[str, Blend] = {}
     daily: dict[str, OutOfFold] = {}
     for target in context.targets:
-        if not (examples := target.examples(arrays)):
-            continue
-        held_out = examples.take(examples.held_out)
-        blend, level = fit_blend(target, held_out, [fit[target.name] for fit in fits], context.seed(region))
-        if isinstance(target, DayTarget):
-            own = OutOfFold.of(held_out, level, votes[:, target.column])
-            blends[target.name] = blend
-            issued = days.has_outlook[days.held_out, target.column]
-            outlook = held_out.rows.x[:, state.encoder.outlook_variables(target.days_ahead)]
-            taught = np.count_nonzero(outlook, axis=1) > 0
-            daily |= (
-                _with_outlook(target, own, daily, issued, taught) if target.outlook else {target.name: own}
-            )
-        else:
-            models[target.name] = TargetModel(blend, ErrorModel.fit(OutOfFold.of(held_out, level)))
+        if isinstance(target, DayTarget) and target.name in held_out:
+            own = held_out.pop(target.name)
+            own = own._replace(votes=votes[own.rows, target.column])
+            daily |= _with_outlook(target, own, daily, days, state) if target.outlook else {target.name: own}
+
+    models = {name: TargetModel(blends[name], ErrorModel.fit(own)) for name, own in held_out.items()}
     for name, own in daily.items():
-        errors = ErrorModel.fit(own, levels[0])
-        ratio = correlation_ratio(
-            errors.scores(own), own.cases.site, own.cases.day, state.features.correlation
-        )
+        errors, cases = ErrorModel.fit(own, levels[0]), own.cases
+        ratio = correlation_ratio(errors.scores(own), cases.site, cases.day, state.features.correlation)
         models[name] = TargetModel(blends[name], errors, ratio)
     write_arrays(region.url(context.folder, "model"), states | flatten(targets=models))
+    write_table(region.url(context.folder, HELD_OUT), _next_day(daily, days, levels), use_dictionary=False)
 
-    next_day = [daily[name] for name in (day_name(1), day_name(1, outlook=True)) if name in daily]
-    scored = pd.concat(_cross_fitted(own, levels) for own in next_day)
-    served = scored.groupby(level=0).tail(1)  # the outlook's model, where it would have answered
-    served["persistence"] = days.persistence[days.held_out[served.index]]
-    table = pa.Table.from_pandas(served, preserve_index=False)
-    write_table(region.url(context.folder, HELD_OUT), table, use_dictionary=False)
+
+def _blend_targets(
+    context: TrainContext, region: Region, arrays: Arrays, folds: pd.DataFrame
+) -> tuple[dict[str, Blend], dict[str, OutOfFold]]:
+    """By name, each target that the region has examples of."""
+    packed = folds.sort_values("fold")["fits"]
+    fits = [restore(dict[str, dict[str, FoldFit]], "fits", unpack_arrays(each)) for each in packed]
+    blends, out_of_fold = {}, {}
+    for target in context.targets:
+        if examples := target.examples(arrays):
+            held_out, own_fits = examples.take(examples.held_out), [fit[target.name] for fit in fits]
+            blends[target.name], level = fit_blend(target, held_out, own_fits, context.seed(region))
+            out_of_fold[target.name] = OutOfFold.of(held_out, level)
+    return blends, out_of_fold
 
 
 def _with_outlook(
-    target: DayTarget, own: OutOfFold, earlier: dict[str, OutOfFold], issued: np.ndarray, taught: np.ndarray
+    target: DayTarget, own: OutOfFold, earlier: dict[str, OutOfFold], days: DayExamples, state: DayState
 ) -> dict[str, OutOfFold]:
     """What a target with an outlook, and its plain twin, are calibrated on. Empty if it is of no use.
 
-    Held-out rows are `taught` by a forecast or by observed weather. Only those whose forecast was really
-    `issued` calibrate or are scored, since observed weather would flatter them.
+    Observed weather can teach it but would flatter it, so only real forecasts calibrate or are scored.
     """
-    plain_name = day_name(target.days_ahead)
-    plain, issued, taught = earlier[plain_name], issued[own.rows], taught[own.rows]
+    plain_name, rows = day_name(target.days_ahead), days.held_out[own.rows]
+    plain, issued = earlier[plain_name], days.has_outlook[rows, target.column]
+    taught = days.rows.x[np.ix_(rows, state.encoder.outlook_variables(target.days_ahead))].any(axis=1)
     archive_days = len(np.unique(own.cases.day[issued]))
     if len(np.unique(own.cases.day[taught])) < _TAUGHT_DAYS:
         return {}
@@ -143,6 +137,14 @@ def _with_outlook(
         # The SVMs mostly knew more than they will when the plain model answers.
         plain = plain._replace(votes=plain.votes * 0)
     return {plain_name: plain, target.name: own.take(issued)}
+
+
+def _next_day(daily: dict[str, OutOfFold], days: DayExamples, levels: list[float]) -> pa.Table:
+    """The HELD_OUT file. A row is from the outlook's model where that would have answered."""
+    next_day = [daily[name] for name in (day_name(1), day_name(1, outlook=True)) if name in daily]
+    served = pd.concat(_cross_fitted(own, levels) for own in next_day).groupby(level=0).tail(1)
+    served["persistence"] = days.persistence[days.held_out[served.index]]
+    return pa.Table.from_pandas(served, preserve_index=False)
 
 
 def _levels(pollutant: str, settings: Settings) -> list[float]:

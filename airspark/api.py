@@ -9,7 +9,6 @@ scratch : a folder or URL for working files, which is cleared when Python exits.
 """
 
 import os
-import uuid
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -37,12 +36,12 @@ from airspark.spark.dataframes import (
     prepare,
     rows_to_spark,
     scratch_folder,
-    with_settings,
+    train_models,
+    with_usable_arrays,
 )
 from airspark.spark.forecast import forecast as forecast_days
 from airspark.spark.hourly_forecast import hourly_pieces, latest_hours
 from airspark.spark.model import Model
-from airspark.spark.train import train as train_days
 
 _DAILY = "site string, date date, pollutant string, value double, unit string, aqi long, category string"
 
@@ -162,12 +161,7 @@ def train(
     --------
     >>> api.train(readings, "models", pollutants=["pm25"], threshold=25)["pm25"].skill
     """
-    cluster, days, issue_day, chosen = prepare(readings, settings, scratch, as_of)
-    own_folder = f"{resolved(folder, os.getcwd())}/{uuid.uuid4().hex}"
-    trained = train_days(lambda: cluster, days, issue_day, chosen, own_folder)
-    for pollutant, reason in trained.skipped.items():
-        warn(f"No model of {pollutant}: {reason}")
-    return {pollutant: with_settings(model, chosen) for pollutant, model in trained.models.items()}
+    return train_models(prepare(readings, settings, scratch, as_of), resolved(folder, os.getcwd()))
 
 
 def forecast(
@@ -186,6 +180,7 @@ def forecast(
     models : mapping of str to Model
         From `train`. They set `standard`, `issue_hour`, `horizons` and `extra_columns`. Their
         other settings, such as `timezone` and `areas`, hold unless given; `outlook` and `weather` do not.
+        One that another release saved is first trained again on `readings`, with a notice.
     as_of : date, time or "now", optional
         The issue day, which cannot be before the models'. By default, the readings' last day.
     scratch, **settings
@@ -202,7 +197,9 @@ def forecast(
     --------
     >>> api.forecast(readings, models).select("site", "date", "forecast", "alert").show()
     """
-    cluster, days, issue_day, chosen = prepare(readings, settings, scratch, as_of, models=models)
+    prepared = prepare(readings, settings, scratch, as_of, models=models)
+    cluster, days, issue_day, chosen = prepared
+    models = with_usable_arrays(prepared, models)
     rows = forecast_days(cluster, days, models, [issue_day], chosen)
     for _, text in stale_data(monitor_statuses(days.sites, days.summary, rows, issue_day, chosen), chosen):
         warn(text)
@@ -230,7 +227,9 @@ def forecast_hours(
     --------
     >>> api.forecast_hours(readings, models, as_of="2024-06-30T09:00").where("lead <= 6").show()
     """
-    cluster, days, issue_day, chosen = prepare(readings, settings, scratch, as_of, models=models)
+    prepared = prepare(readings, settings, scratch, as_of, models=models)
+    cluster, days, issue_day, chosen = prepared
+    models = with_usable_arrays(prepared, models)
     days, delay = latest_hours(days, issue_day, chosen, as_text(as_of) if as_of else None)
     pieces = hourly_pieces(cluster, days, models, [issue_day], chosen, delay)
     return hours_to_spark(cluster, pieces, days.grids.folder).drop("observed")

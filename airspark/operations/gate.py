@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from airspark.errors import DamagedFileError
 from airspark.features.history import LOOK_BACK_DAYS
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.operations.job import Job
-from airspark.operations.serving import Candidate, conflicting_setting
+from airspark.operations.serving import Candidate, conflicting_setting, with_usable_arrays
 from airspark.operations.versions import load_model
 from airspark.spark.forecast import forecast_each
 from airspark.spark.model import Model, Region
-from airspark.store.layout import READINGS
-from airspark.store.manifest import Decision, Delivery, Version
+from airspark.store.manifest import READINGS, Decision, Delivery, Version
 from airspark.store.outputs import read_provenance
 from airspark.store.parts import any_between
 from airspark.store.readings import Readings
@@ -36,12 +37,15 @@ STANDARD_ERRORS = 3
 
 def gate(job: Job, days: DailyDataset, candidate: Candidate) -> dict[str, Decision]:
     """A decision on each of the candidate's models."""
-    by_rival: dict[int | None, dict[str, Model]] = {}
+    by_rival: dict[int, dict[str, Model]] = {}
+    decisions = {}
     for pollutant, model in candidate.models.items():
-        by_rival.setdefault(_rival(job, pollutant), {})[pollutant] = model
-    decisions = {name: judge(model, None, None, 0) for name, model in by_rival.pop(None, {}).items()}
+        if rival := _rival(job, pollutant):
+            by_rival.setdefault(rival.number, {})[pollutant] = model
+        else:
+            decisions[pollutant] = judge(model, None, None, 0)
     for number, models in by_rival.items():
-        decisions |= _compare(job, days, models, job.manifest.version(number or 0))
+        decisions |= _compare(job, days, models, job.manifest.version(number))
     return {name: count_refusal(job, name, decisions[name]) for name in candidate.models}
 
 
@@ -94,7 +98,8 @@ def count_refusal(job: Job, pollutant: str, decision: Decision) -> Decision:
     previous = manifest.decisions.get(pollutant, decision)
     new = manifest.deliveries
     if pollutant in manifest.serving:
-        new = _split_deliveries(job, manifest.version(manifest.serving[pollutant]))[1]
+        with suppress(DamagedFileError):
+            _, new = _split_deliveries(job, manifest.version(manifest.serving[pollutant]))
     suspects = [delivery for delivery in new if delivery.hash in previous.suspects] or new
     named = {delivery.hash: delivery.path for delivery in suspects}
     return decision.model_copy(update={"refusals": previous.refusals + 1, "suspects": named})
@@ -108,12 +113,14 @@ def untouched_days(first: int, last: int, new: Sequence[Delivery], horizons: int
     return untouched
 
 
-def _rival(job: Job, pollutant: str) -> int | None:
+def _rival(job: Job, pollutant: str) -> Version | None:
     """The serving version, unless the config has changed so that it answers another question."""
-    number = job.manifest.serving.get(pollutant)
-    if number and not conflicting_setting(job.store, job.manifest.version(number), pollutant, job.settings):
-        return number
-    return None
+    if pollutant not in job.manifest.serving:
+        return None
+    version = with_usable_arrays(job, job.manifest.version(job.manifest.serving[pollutant]))
+    if pollutant not in version.decisions or conflicting_setting(job.store, version, pollutant, job.settings):
+        return None
+    return version
 
 
 def _compare(job: Job, days: DailyDataset, models: dict[str, Model], rival: Version) -> dict[str, Decision]:

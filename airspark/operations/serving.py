@@ -1,27 +1,42 @@
-"""Model versions: making one, choosing which serve, and pruning the old."""
+"""Model versions: making one, choosing which serve, and rebuilding one from its recipe.
+
+A version is its recipe: an issue day, settings, deliveries and reviews. Its arrays are used only by the
+release that wrote them. Any other trains them again, as it does if they are damaged.
+"""
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 
 from airspark import __version__
 from airspark.air.calendar import to_date
+from airspark.air.plausibility import Review
 from airspark.air.standards import get_standard
 from airspark.config import Settings
 from airspark.console import notice
-from airspark.errors import InputError
-from airspark.ingest.dataset import DailyDataset
-from airspark.operations.job import Job
-from airspark.operations.versions import load_model
+from airspark.errors import BusyError, DamagedFileError, InputError
+from airspark.ingest.dataset import DailyDataset, build_days
+from airspark.operations.job import Job, start
+from airspark.operations.versions import load_model, settings_of
 from airspark.spark.model import BINDING_SETTINGS, Model
-from airspark.spark.train import train
-from airspark.store.damage import damaged_model_files, provenance_digest
+from airspark.spark.train import Trained, train
+from airspark.store.damage import damaged_model_files, held_parts
 from airspark.store.layout import Store
-from airspark.store.manifest import Decision, Version
-from airspark.store.outputs import Provenance, model_folder, read_provenance, write_provenance
+from airspark.store.manifest import OUTLOOKS, READINGS, Decision, Delivery, Manifest, Version
+from airspark.store.outlooks import Outlooks
+from airspark.store.outputs import (
+    PROVENANCE,
+    Provenance,
+    model_folder,
+    provenance_digest,
+    read_provenance,
+    write_provenance,
+)
+from airspark.store.readings import Readings
 from airspark.urls import without_secrets
 
 
@@ -33,26 +48,19 @@ class Candidate:
 
 
 def train_candidate(job: Job, days: DailyDataset, issue_day: int) -> Candidate:
-    run, code = job.transaction.run, _code_version()
-    serving = {name: job.manifest.version(number) for name, number in job.manifest.serving.items()}
-    previous = [
-        load_model(job.store, version, name)
-        for name, version in serving.items()
-        if read_provenance(job.store, version.run).code == code
-    ]
+    """Train on the store as it is, in a folder that `add_version` keeps."""
+    manifest, run, code = job.manifest, job.transaction.run, _code_version()
+    previous = []
+    for pollutant, number in manifest.serving.items():
+        version = manifest.version(number)
+        if (
+            not damaged_model_files(job.store, version)
+            and read_provenance(job.store, version.run).code == code
+        ):
+            previous.append(load_model(job.store, version, pollutant))
     folder, mapper = model_folder(job.store, run), job.forecaster(days) if previous else None
     trained = train(lambda: job.cluster, days, issue_day, job.settings, folder, previous, mapper)
-    provenance = Provenance(
-        code=code,
-        config=json.loads(
-            without_secrets(job.settings.model_dump_json(exclude={"store", "master", "study"}))
-        ),
-        deliveries={delivery.hash: delivery.path for delivery in job.manifest.deliveries},
-        models={name: model.model_dump(exclude={"folder"}) for name, model in trained.models.items()},
-    )
-    write_provenance(job.store, run, provenance)
-    for pollutant, reason in trained.skipped.items():
-        notice(f"No model of {pollutant}: {reason}")
+    _record(job.store, run, trained, job.settings, manifest.deliveries, manifest.reviews)
     return Candidate(issue_day, trained.models, trained.skipped)
 
 
@@ -87,12 +95,19 @@ def versions_for(job: Job, until: int | None) -> dict[str, Version]:
     """Each chosen pollutant's serving version or, if that was trained past `until`, the last before it."""
     chosen = {}
     for pollutant, number in job.manifest.serving.items():
-        if pollutant in (job.settings.pollutants or [pollutant]):
-            version = job.manifest.version(number)
-            if until is not None and version.issue_day > until:
-                version = _earlier_version(job, pollutant, version, until)
-            if conflict := conflicting_setting(job.store, version, pollutant, job.settings):
-                raise InputError(f"{conflict}: train again, or leave the setting as it was")
+        if pollutant not in (job.settings.pollutants or [pollutant]):
+            continue
+        version = job.manifest.version(number)
+        if until is not None and version.issue_day > until:
+            version = _earlier_version(job, pollutant, version, until)
+        version = with_usable_arrays(job, version)
+        if pollutant not in version.decisions:
+            job.warn(
+                f"Version {version.number} has no model of {pollutant}: run `airspark train`.", stale=True
+            )
+        elif conflict := conflicting_setting(job.store, version, pollutant, job.settings):
+            raise InputError(f"{conflict}: train again, or leave the setting as it was")
+        else:
             chosen[pollutant] = version
     return chosen
 
@@ -111,17 +126,133 @@ def conflicting_setting(store: Store, version: Version, pollutant: str, settings
     return None
 
 
+def with_usable_arrays(job: Job, version: Version) -> Version:
+    """`version`, rebuilt first if need be. It loses any pollutant that has too few readings left."""
+    if damaged := damaged_model_files(job.store, version):
+        job.warn(
+            f"{job.store.url(damaged[0])} is damaged or missing, so version {version.number} is rebuilt."
+        )
+    elif _is_of_another_release(job.store, version):
+        notice(f"Version {version.number} is of another release, so it is rebuilt once from the readings.")
+    else:
+        return version
+    rebuilt = _rebuilt(job, version)
+    _replace(job, rebuilt)
+    return rebuilt
+
+
+def rebuild_serving(job: Job) -> None:
+    """Make sure that the arrays of every serving version can be used."""
+    for number in sorted(set(job.manifest.serving.values())):
+        with_usable_arrays(job, job.manifest.version(number))
+
+
+def rebuild_for_reading(settings: Settings) -> Manifest:
+    """The manifest, for a command that reads arrays and has no job. It takes a lease only to rebuild."""
+    store = Store(settings.store)
+    manifest = store.require(tables=False)
+    serving = map(manifest.version, set(manifest.serving.values()))
+    if any(damaged_model_files(store, each) or _is_of_another_release(store, each) for each in serving):
+        with start("rebuild", settings) as job:
+            rebuild_serving(job)
+    return store.require(tables=False)
+
+
+def _is_of_another_release(store: Store, version: Version) -> bool:
+    return read_provenance(store, version.run).code["airspark"] != __version__
+
+
+def _rebuilt(job: Job, version: Version) -> Version:
+    """Train a version again, on what is left of its readings as they were known at its issue time."""
+    if any(path.endswith(PROVENANCE) for path in damaged_model_files(job.store, version)):
+        settings, reviews = job.settings, job.manifest.reviews
+        hashes: Collection[str] = ()
+    else:
+        recipe = read_provenance(job.store, version.run)
+        # These say where things are today, which may not be where they were.
+        places = {name: getattr(job.settings, name) for name in ("store", "master", "sites")}
+        thresholds = {name: model["threshold"] for name, model in recipe.models.items()}
+        settings = Settings.model_validate(settings_of(recipe) | places | {"thresholds": thresholds})
+        hashes = recipe.deliveries
+        reviews = job.manifest.reviews if recipe.reviews is None else recipe.reviews
+    job.check(held_parts(job.manifest))
+    deliveries = _what_is_left(job.manifest, hashes)
+    readings = Readings(job.store.url(READINGS), deliveries, settings)
+    archive = job.outlooks(None)
+    outlooks = Outlooks(job.store.url(OUTLOOKS), archive.deliveries, readings.network, settings)
+
+    # The folder's name keeps the run that made the version, by which `repair` knows it.
+    name = f"{job.transaction.run}-of-{version.run.rpartition('-of-')[2]}"
+    scratch, day = f"{job.transaction.scratch}/version-{version.number}", version.issue_day
+    days = build_days(job.cluster, readings, settings, scratch, day, outlooks, reviews=reviews)
+    own = settings.model_copy(update={"pollutants": tuple(version.decisions)})
+    trained = train(lambda: job.cluster, days, day, own, model_folder(job.store, name))
+    _record(job.store, name, trained, settings, deliveries, reviews)
+    changes = {
+        "run": name,
+        "digest": provenance_digest(job.store, name),
+        "decisions": {each: version.decisions[each] for each in version.decisions if each in trained.models},
+        "skipped": version.skipped | trained.skipped,
+    }
+    return version.model_copy(update=changes)
+
+
+def _what_is_left(manifest: Manifest, hashes: Collection[str]) -> list[Delivery]:
+    """A version's deliveries that still count or, if most of their rows are gone, all that count."""
+    left = [each for each in manifest.deliveries if each.hash in hashes]
+    rows = sum(entry.delivery.kept for entry in manifest.log if entry.delivery.hash in hashes)
+    return left if sum(each.kept for each in left) > rows / 2 else manifest.deliveries
+
+
+def _replace(job: Job, rebuilt: Version) -> None:
+    """Commit a rebuilt version. During another run's training, it serves this run alone."""
+    transaction = job.transaction
+    with ExitStack() as stack:
+        if not transaction.holds("work"):
+            with suppress(BusyError):
+                stack.enter_context(transaction.holding("work", patience=0))
+        versions = tuple(rebuilt if each.number == rebuilt.number else each for each in job.manifest.versions)
+        if transaction.holds("work"):
+            transaction.change(versions=versions)
+            transaction.commit()
+        else:
+            transaction.assume(versions=versions)
+
+
 def _earlier_version(job: Job, pollutant: str, serving: Version, until: int) -> Version:
+    """The last that served by `until`, and learned nothing that has since been withdrawn."""
     held = {delivery.hash for delivery in job.manifest.deliveries}
     for version in reversed(job.manifest.versions):
-        in_time = version.number < serving.number and version.issue_day <= until
-        usable = in_time and version.accepted(pollutant) and not damaged_model_files(job.store, version)
-        if usable and held.issuperset(read_provenance(job.store, version.run).deliveries):
-            return version
+        if version.number < serving.number and version.issue_day <= until and version.accepted(pollutant):
+            with suppress(DamagedFileError):
+                if held.issuperset(read_provenance(job.store, version.run).deliveries):
+                    return version
     raise InputError(
         f"the {pollutant} model was trained on readings up to {to_date(serving.issue_day)}, after the issue "
         f"day: run `airspark train --as-of {to_date(until)}` first"
     )
+
+
+def _record(
+    store: Store,
+    folder: str,
+    trained: Trained,
+    settings: Settings,
+    deliveries: Sequence[Delivery],
+    reviews: tuple[Review, ...],
+) -> None:
+    """Write the recipe beside the arrays."""
+    config = without_secrets(settings.model_dump_json(exclude={"store", "master", "study"}))
+    provenance = Provenance(
+        code=_code_version(),
+        config=json.loads(config),
+        deliveries={delivery.hash: delivery.path for delivery in deliveries},
+        reviews=reviews,
+        models={name: model.model_dump(exclude={"folder"}) for name, model in trained.models.items()},
+    )
+    write_provenance(store, folder, provenance)
+    for pollutant, reason in trained.skipped.items():
+        notice(f"No model of {pollutant}: {reason}")
 
 
 def _code_version() -> dict[str, str]:

@@ -1,7 +1,9 @@
 """Reading the kept versions, and the `models` commands. This imports neither Spark nor the kernels."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from airspark.air.calendar import to_date
 from airspark.config import Settings
@@ -17,8 +19,24 @@ _ROW = "{:>7}  {:<10}  {:<9}  {:<7}  {:>5}  {}"
 
 
 def load_model(store: Store, version: Version, pollutant: str) -> Model:
+    """Its record. To use its arrays, take the version from `serving.with_usable_arrays`."""
     fields = read_provenance(store, version.run).models[pollutant]
     return Model.model_validate({**fields, "folder": model_folder(store, version.run)})
+
+
+def records(store: Store, manifest: Manifest, numbers: Mapping[str, int]) -> dict[str, Model]:
+    """The record of each pollutant's version in `numbers`, unless that has been pruned or is damaged."""
+    kept = {version.number: version for version in manifest.versions}
+    found = {}
+    for pollutant, number in numbers.items():
+        with suppress(KeyError, DamagedFileError):
+            found[pollutant] = load_model(store, kept[number], pollutant)
+    return found
+
+
+def settings_of(provenance: Provenance) -> dict[str, Any]:
+    """Those of a version's settings that this release has."""
+    return {name: value for name, value in provenance.config.items() if name in Settings.model_fields}
 
 
 def settings_as_trained(store: Store, settings: Settings) -> Settings:
@@ -37,9 +55,7 @@ def settings_as_trained(store: Store, settings: Settings) -> Settings:
     given["thresholds"] = ({} if settings.threshold else thresholds) | given.get("thresholds", {})
     chosen = [each.config["pollutants"] for each in trained.values()]
     pollutants = sorted(set().union(*chosen)) if all(chosen) else []
-    config = {
-        name: value for name, value in trained[numbers[-1]].config.items() if name in Settings.model_fields
-    }
+    config = settings_of(trained[numbers[-1]])
     return Settings.model_validate(config | {"pollutants": pollutants} | given)
 
 

@@ -18,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from airspark import __version__
 from airspark.air.calendar import to_date, to_dates
 from airspark.air.grid import ACTIVE_DAYS, Panel
 from airspark.air.standards import get_standard
@@ -25,7 +26,7 @@ from airspark.air.windows import last_seen, shift
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import lasting_session
 from airspark.config import Settings, load_settings, resolved
-from airspark.console import warn
+from airspark.console import notice, warn
 from airspark.errors import InputError
 from airspark.features.encoding import is_left_out
 from airspark.features.history import FeatureState
@@ -36,25 +37,26 @@ from airspark.ingest.frames import AnyFrame, from_tables
 from airspark.ingest.weather import fetch_weather
 from airspark.spark.forecast import COLUMNS, published
 from airspark.spark.model import Model, Region, plan_regions
+from airspark.spark.train import train
 from airspark.store.files import read_table, remove, write_table
 from airspark.store.tiles import Grids
 from airspark.urls import without_secrets
 
 # Where the data and the cluster are, and what a model records by itself.
 _OF_ONE_CALL = {"inputs", "outlook", "weather", "store", "master", "pollutants", "threshold", "thresholds"}
-_HOURLY = (
-    "site string, time timestamp_ntz, pollutant string, issued timestamp_ntz, lead long, forecast double, "
-    "lower double, upper double, unit string, area string, persistence double, observed double"
+_HOURLY = pa.schema(
+    {"site": pa.string(), "time": pa.timestamp("us"), "pollutant": pa.string(), "issued": pa.timestamp("us")}
+    | {"lead": pa.int64(), "forecast": pa.float64(), "lower": pa.float64(), "upper": pa.float64()}
+    | {"unit": pa.string(), "area": pa.string(), "persistence": pa.float64(), "observed": pa.float64()}
 )
 _TYPES = {
-    object: "string",
-    "datetime64[ns]": "date",
-    int: "long",
-    "Int64": "long",
-    float: "double",
-    bool: "boolean",
+    object: pa.string(),
+    "datetime64[ns]": pa.date32(),
+    int: pa.int64(),
+    "Int64": pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
 }
-
 _KEYS = {"site": pa.string(), "pollutant": pa.string(), "issued": pa.date32(), "unit": pa.string()}
 FIT_DAYS = 90
 _FILE_ROWS = 50_000
@@ -84,10 +86,8 @@ def prepare(
         chosen = settings.model_dump(mode="json", exclude_unset=True)
         settings = Settings.model_validate(next(iter(models.values())).settings | chosen)
     settings = frames.with_extra_columns(readings, settings, choose=models is None)
-    until, cluster = (
-        clock.issue_day(None if as_of is None else as_text(as_of), settings),
-        cluster_of(readings, settings),
-    )
+    until = clock.issue_day(None if as_of is None else as_text(as_of), settings)
+    cluster = cluster_of(readings, settings)
     folder = scratch_folder(cluster, scratch)
     stored = frames.from_frame(cluster, readings, folder, settings)
     for warning in fetch_weather(stored, settings, until, first_issue_day):
@@ -105,10 +105,35 @@ def prepare(
     return Prepared(cluster, days, issue_day, settings)
 
 
-def with_settings(model: Model, settings: Settings) -> Model:
-    """The model with the settings that were given for its training, as a store keeps them."""
+def train_models(prepared: Prepared, folder: str) -> dict[str, Model]:
+    """Models that keep their release, and the settings that were given for their training."""
+    cluster, days, issue_day, settings = prepared
+    trained = train(lambda: cluster, days, issue_day, settings, f"{folder}/{uuid.uuid4().hex}")
+    for pollutant, reason in trained.skipped.items():
+        warn(f"No model of {pollutant}: {reason}")
     given = settings.model_dump_json(exclude_unset=True, exclude=_OF_ONE_CALL)
-    return model.model_copy(update={"settings": json.loads(without_secrets(given))})
+    recipe = {"release": __version__, "settings": json.loads(without_secrets(given))}
+    return {pollutant: model.model_copy(update=recipe) for pollutant, model in trained.models.items()}
+
+
+def with_usable_arrays(prepared: Prepared, models: Mapping[str, Model]) -> dict[str, Model]:
+    """`models`, with those of another release trained again on the readings at hand."""
+    usable = {pollutant: model for pollutant, model in models.items() if model.release == __version__}
+    for pollutant in prepared.days.pollutants(prepared.settings):
+        if pollutant in models and pollutant not in usable:
+            notice(
+                f"The {pollutant} model is of another release, so it is rebuilt from these readings. "
+                "To save that time, keep a new one from `api.train`."
+            )
+            model = models[pollutant]
+            recipe = {
+                "pollutants": (pollutant,),
+                "thresholds": {pollutant: model.threshold},
+                "svm": model.svm,
+            }
+            settings = prepared.settings.model_copy(update=recipe)
+            usable |= train_models(prepared._replace(settings=settings), prepared.days.grids.folder)
+    return usable
 
 
 def cluster_of(readings: AnyFrame, settings: Settings) -> Cluster:
@@ -130,26 +155,41 @@ def scratch_folder(cluster: Cluster, parent: str | Path | None) -> str:
 
 
 def hours_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str) -> DataFrame:
-    """Rows of hourly.csv, as `rows_to_spark` passes them."""
-    urls: list[str] = []
-    for rows in pieces:
-        urls.append(f"{folder}/hours-{len(urls)}.parquet")
-        write_table(urls[-1], pa.Table.from_pandas(rows, preserve_index=False), durable=False)
-    if not urls:
-        return cluster.spark.createDataFrame([], _HOURLY)
-    return cluster.generate(lambda url: read_table(url).to_pandas(), urls, _HOURLY)
+    """Rows of hourly.csv."""
+    tables = (pa.Table.from_pandas(rows, _HOURLY) for rows in pieces)
+    return _to_spark(cluster, _write_files(f"{folder}/hours", tables), _HOURLY)
 
 
 def rows_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str) -> DataFrame:
-    """Rows of forecast.csv. They go through files, so that the driver holds one piece at a time."""
-    urls: list[str] = []
-    schema = ""
-    for rows in map(published, pieces):
-        schema = ", ".join(f"`{name}` {_TYPES[COLUMNS.get(name, float)]}" for name in rows)
-        urls.append(f"{folder}/rows-{len(urls)}.parquet")
-        dated = rows.assign(date=rows["date"].dt.date, issued=rows["issued"].dt.date)
-        write_table(urls[-1], pa.Table.from_pandas(dated, preserve_index=False), durable=False)
-    return cluster.generate(lambda url: read_table(url).to_pandas(), urls, schema)
+    """Rows of forecast.csv."""
+
+    def table(rows: pd.DataFrame) -> pa.Table:
+        return pa.Table.from_pandas(
+            rows, pa.schema({name: _TYPES[COLUMNS.get(name, float)] for name in rows})
+        )
+
+    tables = (table(published(rows)) for rows in pieces)
+    return _to_spark(cluster, _write_files(f"{folder}/rows", tables))
+
+
+def _write_files(stem: str, tables: Iterable[pa.Table]) -> dict[str, pa.Schema]:
+    """Rows reach Spark through files, so that nobody holds more than a table. Returns each URL's schema."""
+    schemas = {}
+    for number, table in enumerate(tables):
+        url = f"{stem}-{number}.parquet"
+        write_table(url, table, durable=False)
+        schemas[url] = table.schema
+    return schemas
+
+
+def _to_spark(cluster: Cluster, files: dict[str, pa.Schema], *leading: pa.Schema) -> DataFrame:
+    """The rows of `_write_files`, with any `leading` columns first, and null where a file lacks a column."""
+    urls, schema = list(files), pa.unify_schemas([*leading, *files.values()])
+
+    def rows(number: int) -> pa.Table:
+        return pa.concat_tables([schema.empty_table(), read_table(urls[number])], promote_options="default")
+
+    return from_tables(cluster, rows, len(urls), schema)
 
 
 def _as_trained(options: Mapping[str, Any], models: Mapping[str, Model]) -> dict[str, Any]:
@@ -182,17 +222,12 @@ def feature_table(
         regions = plan_regions(pollutant, list(monitors["site"]), days.grids)
         tasks += [_Task(region, span, until, until if first is None else first) for region in regions]
     sizes = [len(task.region.sites) * len(task.days) for task in tasks]
-    written = cluster.map(partial(_write, days.grids, settings), tasks, sizes, "Building features")
-    urls = [url for own, _ in written for url in own]
-    schema = pa.unify_schemas([pa.schema(_KEYS), *(own for _, own in written)])
-
-    def rows(number: int) -> pa.Table:
-        return pa.concat_tables([schema.empty_table(), read_table(urls[number])], promote_options="default")
-
-    return from_tables(cluster, rows, len(urls), schema)
+    written = cluster.map(partial(_write_features, days.grids, settings), tasks, sizes, "Building features")
+    files = {url: schema for own in written for url, schema in own.items()}
+    return _to_spark(cluster, files, pa.schema(_KEYS))
 
 
-def _write(grids: Grids, settings: Settings, task: _Task) -> tuple[list[str], pa.Schema]:
+def _write_features(grids: Grids, settings: Settings, task: _Task) -> dict[str, pa.Schema]:
     """One region's rows, in scratch files. Regions differ in their columns, so the schema is known last."""
     pollutant = task.region.pollutant
     panel, halo = task.region.panels(grids, task.days)
@@ -218,11 +253,9 @@ def _write(grids: Grids, settings: Settings, task: _Task) -> tuple[list[str], pa
             keys | {name: pa.array(each[site, day], from_pandas=True) for name, each in columns.items()}
         )
 
-    urls = []
-    for start in range(0, len(sites), _FILE_ROWS):
-        urls.append(f"{grids.folder}/features-{task.region.name}-{start}.parquet")
-        write_table(urls[-1], table(slice(start, start + _FILE_ROWS)), durable=False)
-    return urls, table(slice(0)).schema
+    # A region with no rows still writes a file, which gives its columns.
+    tables = (table(slice(start, start + _FILE_ROWS)) for start in range(0, len(sites) or 1, _FILE_ROWS))
+    return _write_files(f"{grids.folder}/features-{task.region.name}", tables)
 
 
 def _state(panel: Panel, pollutant: str, until: int) -> FeatureState:

@@ -1,6 +1,5 @@
 """Finding a store's damaged files, and mending those of which it has a second copy."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +7,7 @@ from airspark.errors import DamagedFileError
 from airspark.store.files import is_sound, read_bytes, read_table, write_bytes, write_table
 from airspark.store.layout import Store
 from airspark.store.manifest import MODELS, Issue, Manifest, Part, Version, spare_of
-from airspark.store.outputs import PROVENANCE, read_provenance
+from airspark.store.outputs import PROVENANCE, provenance_digest, read_provenance
 from airspark.store.parts import runs
 from airspark.store.transaction import Transaction
 
@@ -36,16 +35,12 @@ def share_in_turn(manifest: Manifest, day: int) -> list[Part]:
 def damaged_model_files(store: Store, version: Version) -> list[str]:
     folder = f"{MODELS}/{version.run}"
     try:
-        names = read_provenance(store, version.run).files or store.names(folder)  # Format 1 has no list.
+        names = read_provenance(store, version.run).files
     except DamagedFileError:
         return [f"{folder}/{PROVENANCE}"]
     if version.digest not in ("", provenance_digest(store, version.run)):
         return [f"{folder}/{PROVENANCE}"]
-    return unsound(store, (f"{folder}/{name}" for name in names if name.endswith(".parquet")))
-
-
-def provenance_digest(store: Store, run: str) -> str:
-    return hashlib.sha256(read_bytes(store.url(MODELS, run, PROVENANCE))).hexdigest()[:16]
+    return unsound(store, (f"{folder}/{name}" for name in names))
 
 
 def mend_from_copies(transaction: Transaction, damaged: Collection[str]) -> Iterator[tuple[str, str]]:

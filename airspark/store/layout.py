@@ -1,7 +1,8 @@
-"""Where a store keeps what. docs/operations.md describes the format.
+"""Where a store keeps what, and how earlier formats are read. docs/store.md describes the format.
 
-manifest.json repeats it for other programs. So that file may be torn, or replaced by an old one, and nothing
-is lost. A commit's name holds a digest of its content, which tells whether it is whole.
+The newest file in `commits/` is the manifest, and manifest.json repeats it for other programs. So that file
+may be torn, or replaced by an old one, and nothing is lost. A commit's name holds a digest of its content,
+which tells whether it is whole.
 
 A log has a row per delivery, in winning order: `hash`, `path`, `status`, and the whole `entry` as JSON.
 The other tables have a `path` and its `stamp`.
@@ -14,7 +15,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from fsspec.core import url_to_fs
@@ -38,14 +39,10 @@ from airspark.store.manifest import (
     Manifest,
 )
 
-Fields = dict[str, Any]
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-KEPT = 2
-
-_NAME = re.compile(r"(?P<number>\d{8})-[0-9a-f]{16}\.json")
-
-
+COMMITS_KEPT = 2
 MANIFEST = "manifest.json"
 COMMITS, LOGS, SCRATCH, SUMMARIES = "commits", "logs", "scratch", "summaries"
 DAILY, DAILY_INDEX = "daily", "daily/index.json.gz"
@@ -70,6 +67,7 @@ COPIES = (
 # Whatever a run writes in these starts with its id. Nothing else is ever deleted, so a store
 # can share a folder with the user's own files.
 RUN_FOLDERS = (READINGS, OUTLOOKS, MODELS, ISSUED, HOURS, SCORED, PUBLISHED, DELIVERIES, SPARES, SCRATCH)
+_COMMIT = re.compile(r"(?P<number>\d{8})-[0-9a-f]{16}\.json")
 _RUN_ID = r"\d{8}T\d{6}Z-[0-9a-f]{8}"
 _RUN_PATH = re.compile(rf"(?:{'|'.join((*RUN_FOLDERS, SUMMARIES, LOGS))})/({_RUN_ID})(?!.*\.\.).*")
 _TOP_FILE = "|".join(map(re.escape, (MANIFEST, *COPIES)))
@@ -81,24 +79,26 @@ _OWN_PATH = re.compile(
 )
 
 
-def upgraded(fields: Fields) -> Fields:
-    """The fields of a manifest of any earlier format, as those of the current one."""
-    for number in range(fields["format"], FORMAT):
-        fields = _STEPS[number](fields) | {"format": number + 1}
-    return fields
+def upgraded(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a manifest of any format, as those of the current one.
+
+    Format 1 has its log inline, which moves to a table at the next commit. Format 3 only adds fields.
+    """
+    if fields["format"] == 1:
+        published = ["forecast.csv", "areas.csv", "scores.csv", "report.html"] if fields["published"] else []
+        fields = fields | {"copies": ["rejected.csv", "summary.json", *published]}
+    return fields | {"format": FORMAT}
 
 
-def _from_format_1(fields: Fields) -> Fields:
-    # The log and `seen` are inline, and move to tables when the manifest is next written.
-    published = ["forecast.csv", "areas.csv", "scores.csv", "report.html"] if fields["published"] else []
-    return fields | {"copies": ["rejected.csv", "summary.json", *published]}
-
-
-def _from_format_2(fields: Fields) -> Fields:
-    return fields  # Format 3 only adds fields, but a release that ignored them would lose readings.
-
-
-_STEPS = {1: _from_format_1, 2: _from_format_2}
+def upgraded_rows(rows: "pd.DataFrame", sites: "pd.DataFrame | None" = None) -> "pd.DataFrame":
+    """Issued rows of any format, with the columns that format 1 lacks. Its warning is its category."""
+    unknown = float("nan")
+    added = {"mean": unknown, "warn_category": rows["category"], "alert_cut": unknown, "name": ""}
+    added |= {"latitude": unknown, "longitude": unknown, "issued_at": None, "standard": None}
+    if sites is not None:
+        known = sites.set_index("site")
+        added |= {name: rows["site"].map(known[name]) for name in ("name", "latitude", "longitude")}
+    return rows.assign(**{name: value for name, value in added.items() if name not in rows})
 
 
 def name_of(number: int, content: bytes) -> str:
@@ -107,7 +107,7 @@ def name_of(number: int, content: bytes) -> str:
 
 def numbers(names: Iterable[str]) -> dict[str, int]:
     """Those of a folder's `names` that are commits, or unfinished ones, newest first."""
-    return {name: int(found["number"]) for name in sorted(names)[::-1] if (found := _NAME.match(name))}
+    return {name: int(found["number"]) for name in sorted(names)[::-1] if (found := _COMMIT.match(name))}
 
 
 def newest(copy: bytes | None, names: Iterable[str], read: Callable[[str], bytes]) -> bytes | None:

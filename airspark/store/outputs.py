@@ -1,16 +1,17 @@
 """The files that a run adds to a store, apart from readings and model arrays."""
 
+import hashlib
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from airspark.air.plausibility import Review
 from airspark.errors import DamagedFileError
 from airspark.store.files import read_bytes, read_table, write_bytes, write_table, write_with_spare
-from airspark.store.layout import ISSUED, LOGS, MODELS, PUBLISHED, SCORED, SUMMARIES, Store
+from airspark.store.layout import ISSUED, LOGS, MODELS, PUBLISHED, SCORED, SUMMARIES, Store, upgraded_rows
 from airspark.store.manifest import Issue, Publication
 from airspark.store.transaction import Transaction
 
@@ -18,13 +19,14 @@ PROVENANCE = "version.json"
 
 
 class Provenance(BaseModel):
-    """What a model version was made from, and each pollutant's model."""
+    """A version's recipe, and the record of each pollutant's model."""
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
     code: dict[str, str]
     config: dict[str, Any]
     deliveries: dict[str, str]  # hash: path
+    reviews: tuple[Review, ...] | None = None  # if they were recorded
     models: dict[str, dict[str, Any]]
     files: tuple[str, ...] = ()  # in its folder
 
@@ -48,26 +50,32 @@ def read_provenance(store: Store, run: str) -> Provenance:
         raise DamagedFileError(f"{url} is damaged or missing: run `airspark repair`") from None
 
 
+def provenance_digest(store: Store, run: str) -> str:
+    return hashlib.sha256(read_bytes(store.url(MODELS, run, PROVENANCE))).hexdigest()[:16]
+
+
 def write_issued(transaction: Transaction, frame: pd.DataFrame) -> None:
     table = pa.Table.from_pandas(frame, preserve_index=False)
     write_with_spare(transaction.store.root, f"{ISSUED}/{transaction.run}.parquet", table)
 
 
-def read_issued(store: Store, issue: Issue) -> pd.DataFrame:
-    """From its second file, if the first is damaged."""
-    with suppress(FileNotFoundError, DamagedFileError):
-        return read_table(store.url(issue.path)).to_pandas()
-    return read_table(store.url(issue.paths[1])).to_pandas().drop(columns="observed", errors="ignore")
+def read_issued(store: Store, issue: Issue, sites: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Its rows, with today's columns. They come from its second file if the first is damaged."""
+    try:
+        rows = read_table(store.url(issue.path)).to_pandas()
+    except (FileNotFoundError, DamagedFileError):
+        rows = read_table(store.url(issue.paths[1])).to_pandas().drop(columns="observed", errors="ignore")
+    return upgraded_rows(rows, sites)
 
 
 def write_scored(transaction: Transaction, issue: Issue, frame: pd.DataFrame) -> str:
     name = f"{transaction.run}-of-{issue.run}.parquet"
-    _write_frame(transaction.store.url(SCORED, name), frame)
+    write_table(transaction.store.url(SCORED, name), pa.Table.from_pandas(frame, preserve_index=False))
     return name
 
 
 def read_scored(store: Store, name: str) -> pd.DataFrame:
-    return read_table(store.url(SCORED, name)).to_pandas()
+    return upgraded_rows(read_table(store.url(SCORED, name)).to_pandas())
 
 
 def commit_publication(
@@ -96,7 +104,3 @@ def write_summary(transaction: Transaction, summary: bytes, log: str) -> None:
     write_bytes(transaction.store.url(LOGS, f"{transaction.run}.log"), log.encode(errors="replace"))
     write_bytes(transaction.store.url(SUMMARIES, f"{transaction.run}.json"), summary)
     write_copies(transaction, {"summary.json": summary})
-
-
-def _write_frame(url: str, frame: pd.DataFrame) -> None:
-    write_table(url, pa.Table.from_pandas(frame, preserve_index=False))

@@ -156,7 +156,8 @@ def sweep(store: Store, ended: Collection[str]) -> None:
     # Other programs find the publication through manifest.json, so it must be up to date first.
     if store.copy_is_current:
         listed = layout.numbers(store.names(COMMITS))
-        doomed += [f"{COMMITS}/{name}" for name, n in listed.items() if n <= manifest.commit - layout.KEPT]
+        last_old = manifest.commit - layout.COMMITS_KEPT
+        doomed += [f"{COMMITS}/{name}" for name, number in listed.items() if number <= last_old]
         doomed += [path for path in manifest.retired if run_of(path)]
     # A run's scratch folder is the sign that it has left something behind, so it goes last.
     for path in sorted(doomed, key=lambda path: path.startswith(SCRATCH)):

@@ -13,10 +13,10 @@ from airspark.ingest.dataset import DailyDataset
 from airspark.ingest.weather import fetch_weather
 from airspark.operations.gate import count_refusal, gate
 from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, replace_deliveries
-from airspark.operations.job import Job, check_models, explain, sources_of, start
+from airspark.operations.job import Job, explain, sources_of, start
 from airspark.operations.outlooks import update_outlooks
 from airspark.operations.publish import issue_forecast, republish
-from airspark.operations.serving import add_version, train_candidate
+from airspark.operations.serving import add_version, rebuild_serving, train_candidate
 from airspark.operations.versions import settings_as_trained
 from airspark.readers.sources import Source
 from airspark.store.damage import held_parts
@@ -56,7 +56,6 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
 def train_step(settings: Settings, as_of: str | None = None) -> int:
     Store(settings.store).require(tables=False)
     with start("train", settings) as job:
-        check_models(job)
         until = clock.issue_day(as_of, settings)
         commit_outlooks(job, until)
         days, issue_day = _days(job, until)
@@ -70,7 +69,6 @@ def train_step(settings: Settings, as_of: str | None = None) -> int:
 def forecast_step(settings: Settings, as_of: str | None = None) -> int:
     settings = settings_as_trained(Store(settings.store), settings)
     with start("forecast", settings, "publish") as job:
-        check_models(job)
         until = clock.issue_day(as_of, settings)
         add_outlooks(job, until, trains=False)
         days, issue_day = _days(job, until)
@@ -80,7 +78,6 @@ def forecast_step(settings: Settings, as_of: str | None = None) -> int:
 
 def report_step(settings: Settings) -> int:
     with start("report", settings_as_trained(Store(settings.store), settings), "publish") as job:
-        check_models(job)
         if not job.manifest.published:
             raise InputError(f"the store {job.store.root} has no forecast yet: run `airspark forecast`")
         republish(job, job.manifest.published)
@@ -133,7 +130,6 @@ def nightly(settings: Settings, as_of: str | None = None, spark: "SparkSession |
         raise InputError('`nightly` needs its files in its config, as in inputs = ["/data/inbox"]')
     as_of = as_of or "now"
     with start("nightly", settings, spark=spark) as job:
-        check_models(job)
         issue_day = clock.issue_day(as_of, settings)
         assert issue_day is not None
         ingest_inputs(job)
@@ -237,7 +233,7 @@ def _is_overtaken(job: Job, issue_day: int, days: list[int]) -> bool:
 
 
 def repair(settings: Settings, accept_loss: bool = False) -> int:
-    """Rebuild the manifest, mend damaged files, and train again if the serving model is one of them.
+    """Rebuild the manifest, mend damaged files, and rebuild the serving versions if they need it.
 
     Returns 3 if some readings cannot be mended, unless `accept_loss` gives them up.
     """
@@ -246,18 +242,13 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
     with suppress(AirsparkError):  # The store may have no model to take the settings from.
         settings = settings_as_trained(Store(settings.store), settings)
     with start("repair", settings) as job:
-        check_models(job)
         job.check(held_parts(job.manifest))
         job.check_outlooks()
         if accept_loss:
             _give_up(job)
-        before = job.transaction.committed
         sites = len(job.readings.sites)
         job.transaction.commit()
-        if sites and (lost := set(before.serving.values()) - set(job.manifest.serving.values())):
-            issue_day = before.version(max(lost)).issue_day
-            retrain(job, job.days(issue_day), issue_day)
-            job.transaction.commit()
+        rebuild_serving(job)
         _report(job, sites)
     return job.summary.status
 

@@ -201,7 +201,7 @@ def _days_before(job: Job, rival: Version, sites: list[str], first: int) -> Dail
         if first < each.days.stop
     ]
     readings = Readings(job.store.url(READINGS), recent, job.settings)
-    folder, outlooks = f"{job.transaction.scratch}/before-{rival.number}", job.outlooks(None)
+    folder, outlooks = f"{job.transaction.scratch}/before-{rival.number}", job.outlooks()
     return build_days(
         job.cluster, readings, job.settings, folder, rival.issue_day, outlooks, sites, job.manifest.reviews
     )

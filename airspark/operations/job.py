@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date, datetime
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
@@ -22,7 +22,7 @@ from airspark.readers.formats import publishers
 from airspark.readers.settings import Affects
 from airspark.readers.sources import WEB, Source, find_sources, with_filesystem
 from airspark.store.daily_index import DailyCache, stored_table
-from airspark.store.damage import damaged_files, damaged_model_files, held_parts, mend_from_copies, unsound
+from airspark.store.damage import damaged_files, held_parts, mend_from_copies, unsound
 from airspark.store.files import write_bytes
 from airspark.store.layout import Store
 from airspark.store.manifest import READINGS, Decision, Delivery, Manifest, Part
@@ -175,7 +175,7 @@ class Job:
                 "Ingest them again, withdraw them, or change `purpleair_correction`."
             )
 
-    def outlooks(self, until: None = None) -> Outlooks:
+    def outlooks(self) -> Outlooks:
         """Those in the store's archive that count."""
         return stored_outlooks(self.transaction, self.readings.network, self.settings, self.failed_outlooks)
 
@@ -307,36 +307,6 @@ def check_files(transaction: Transaction, among: Manifest) -> Iterator[str]:
     transaction.assume(damaged=transaction.manifest.damaged | damaged.difference(done))
     for path in sorted(damaged):
         yield f"{store.url(path)} was damaged or missing: {done.get(path, 'the run does without it')}."
-
-
-def check_models(job: Job) -> None:
-    """Serve the last sound version in place of a damaged one. With none, a job that cannot train is stale."""
-    store, manifest, transaction = job.store, job.manifest, job.transaction
-
-    @cache
-    def faults(number: int) -> list[str]:
-        return damaged_model_files(store, manifest.version(number))
-
-    serving = {}
-    for pollutant, number in manifest.serving.items():
-        earlier = [
-            each.number for each in manifest.versions if each.number < number and each.accepted(pollutant)
-        ]
-        if sound := next((each for each in (number, *earlier[::-1]) if not faults(each)), None):
-            serving[pollutant] = sound
-        if sound != number:
-            instead = f"version {sound} serves {pollutant}" if sound else f"{pollutant} has no model"
-            text = (
-                f"{store.url(faults(number)[0])} is damaged or missing, so {instead} until the next training."
-            )
-            job.warn(text, stale=not sound and not transaction.holds("work"))
-    if serving == manifest.serving:
-        return
-    if transaction.holds("work"):
-        transaction.change(serving=serving)
-    else:
-        sound_versions = tuple(each for each in manifest.versions if not faults(each.number))
-        transaction.assume(serving=serving, versions=sound_versions)
 
 
 def mend_readings(job: Job) -> None:

@@ -14,7 +14,7 @@ from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
 from airspark.ingest import clock
-from airspark.operations.job import Job, check_models, start
+from airspark.operations.job import Job, start
 from airspark.operations.publish import gather, publish_report, with_bulletin
 from airspark.operations.report_data import SNAPSHOT, unpack
 from airspark.operations.versions import settings_as_trained
@@ -51,7 +51,6 @@ def override(
     if max(len(name), len(note)) > LONGEST_TEXT:
         raise InputError(f"--name and --note may each have up to {LONGEST_TEXT} characters")
     with start("override", settings_as_trained(Store(settings.store), settings), "publish") as job:
-        check_models(job)
         if not (published := job.manifest.published):
             raise InputError(f"the store {job.store.root} has no forecast yet: run `airspark forecast`")
         report, files = _as_published(job, published)

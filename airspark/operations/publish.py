@@ -22,7 +22,7 @@ from airspark.operations.job import Job
 from airspark.operations.report_data import SNAPSHOT, gather_report, pack
 from airspark.operations.serving import versions_for
 from airspark.operations.verify import verify
-from airspark.operations.versions import load_model
+from airspark.operations.versions import load_model, records
 from airspark.publish.bulletin import (
     EVERYWHERE,
     KEYS,
@@ -31,7 +31,6 @@ from airspark.publish.bulletin import (
     bulletin,
     override_doubts,
     summarise,
-    with_current_columns,
     with_overrides,
 )
 from airspark.publish.files import forecast_json, reporting_area, sites_geojson
@@ -108,12 +107,10 @@ def republish(job: Job, last: Publication) -> None:
 
 def gather(job: Job, last: Publication) -> tuple[ReportData, Files]:
     """What `publish_report` needs to publish the latest forecast again."""
-    manifest, issue = job.manifest, job.manifest.issues[-1]
-    kept = {version.number: version for version in manifest.versions}
-    models = {name: load_model(job.store, kept[n], name) for name, n in last.versions.items() if n in kept}
-    frame = read_issued(job.store, issue).drop(columns=["version", "standard"], errors="ignore")
-    job.check_outlooks()
-    return _gather(job, job.days(issue.day), frame, models, last)
+    issue = job.manifest.issues[-1]
+    days, models = job.days(issue.day), records(job.store, job.manifest, last.versions)
+    frame = read_issued(job.store, issue, days.sites).drop(columns=["version", "standard"])
+    return _gather(job, days, frame, models, last)
 
 
 def with_bulletin(job: Job, report: ReportData) -> ReportData:
@@ -151,7 +148,6 @@ def _gather(
 ) -> tuple[ReportData, Files]:
     """The report's data, and the files that need the readings. An override copies those as they are."""
     issue_day, standard = job.manifest.issues[-1].day, get_standard(job.settings.standard)
-    frame = with_current_columns(frame, days.sites)
     recent = verify(job, days, issue_day)
     next_day = None if recent is None else recent[recent["horizon"] == 1].drop(columns="observed")
     facts = _facts(job, days, publication)

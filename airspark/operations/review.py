@@ -7,7 +7,7 @@ from airspark.air.plausibility import EVERY_SITE, Review, Verdict
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
-from airspark.operations.job import check_models, start
+from airspark.operations.job import start
 from airspark.operations.versions import settings_as_trained
 from airspark.store.layout import Store
 
@@ -24,7 +24,6 @@ def review(
     if (store := Store(settings.store)).require(tables=False).versions:
         settings = settings_as_trained(store, settings)  # for its sites table
     with start("readings", settings) as job:
-        check_models(job)
         network = job.readings.network
         site = network.owners.get(site, site)
         if site != EVERY_SITE and site not in network.rows:

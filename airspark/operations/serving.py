@@ -21,11 +21,11 @@ from airspark.console import notice
 from airspark.errors import BusyError, DamagedFileError, InputError
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.operations.job import Job, start
-from airspark.operations.versions import load_model, settings_of
+from airspark.operations.versions import records, settings_of
 from airspark.spark.model import BINDING_SETTINGS, Model
 from airspark.spark.train import Trained, train
 from airspark.store.damage import damaged_model_files, held_parts
-from airspark.store.layout import Store
+from airspark.store.layout import Store, first_run
 from airspark.store.manifest import OUTLOOKS, READINGS, Decision, Delivery, Manifest, Version
 from airspark.store.outlooks import Outlooks
 from airspark.store.outputs import (
@@ -50,15 +50,14 @@ class Candidate:
 def train_candidate(job: Job, days: DailyDataset, issue_day: int) -> Candidate:
     """Train on the store as it is, in a folder that `add_version` keeps."""
     manifest, run, code = job.manifest, job.transaction.run, _code_version()
-    previous = []
-    for pollutant, number in manifest.serving.items():
-        version = manifest.version(number)
-        if (
-            not damaged_model_files(job.store, version)
-            and read_provenance(job.store, version.run).code == code
-        ):
-            previous.append(load_model(job.store, version, pollutant))
-    folder, mapper = model_folder(job.store, run), job.forecaster(days) if previous else None
+    previous = []  # Large regions may go on from these.
+    for pollutant, model in records(job.store, manifest, manifest.serving).items():
+        version = manifest.version(manifest.serving[pollutant])
+        is_same_code = read_provenance(job.store, version.run).code == code
+        if is_same_code and not damaged_model_files(job.store, version):
+            previous.append(model)
+    folder = model_folder(job.store, run)
+    mapper = job.forecaster(days) if previous else None
     trained = train(lambda: job.cluster, days, issue_day, job.settings, folder, previous, mapper)
     _record(job.store, run, trained, job.settings, manifest.deliveries, manifest.reviews)
     return Candidate(issue_day, trained.models, trained.skipped)
@@ -102,9 +101,7 @@ def versions_for(job: Job, until: int | None) -> dict[str, Version]:
             version = _earlier_version(job, pollutant, version, until)
         version = with_usable_arrays(job, version)
         if pollutant not in version.decisions:
-            job.warn(
-                f"Version {version.number} has no model of {pollutant}: run `airspark train`.", stale=True
-            )
+            job.warn(f"The {pollutant} model could not be rebuilt: run `airspark train`.", stale=True)
         elif conflict := conflicting_setting(job.store, version, pollutant, job.settings):
             raise InputError(f"{conflict}: train again, or leave the setting as it was")
         else:
@@ -129,14 +126,17 @@ def conflicting_setting(store: Store, version: Version, pollutant: str, settings
 def with_usable_arrays(job: Job, version: Version) -> Version:
     """`version`, rebuilt first if need be. It loses any pollutant that has too few readings left."""
     if damaged := damaged_model_files(job.store, version):
-        job.warn(
-            f"{job.store.url(damaged[0])} is damaged or missing, so version {version.number} is rebuilt."
-        )
+        job.warn(f"{job.store.url(damaged[0])} is damaged or missing, so its model is rebuilt.")
     elif _is_of_another_release(job.store, version):
         notice(f"Version {version.number} is of another release, so it is rebuilt once from the readings.")
     else:
         return version
-    rebuilt = _rebuilt(job, version)
+    try:
+        rebuilt = _rebuilt(job, version)
+    except InputError as error:
+        # The version is kept as it is, since its readings may come back.
+        notice(f"Version {version.number} cannot be rebuilt: {error}")
+        return version.model_copy(update={"decisions": {}})
     _replace(job, rebuilt)
     return rebuilt
 
@@ -177,16 +177,18 @@ def _rebuilt(job: Job, version: Version) -> Version:
         reviews = job.manifest.reviews if recipe.reviews is None else recipe.reviews
     job.check(held_parts(job.manifest))
     deliveries = _what_is_left(job.manifest, hashes)
+    job.require_readings()
     readings = Readings(job.store.url(READINGS), deliveries, settings)
-    archive = job.outlooks(None)
+    archive = job.outlooks()
     outlooks = Outlooks(job.store.url(OUTLOOKS), archive.deliveries, readings.network, settings)
 
-    # The folder's name keeps the run that made the version, by which `repair` knows it.
-    name = f"{job.transaction.run}-of-{version.run.rpartition('-of-')[2]}"
+    name = f"{job.transaction.run}-of-{first_run(version.run)}"
     scratch, day = f"{job.transaction.scratch}/version-{version.number}", version.issue_day
     days = build_days(job.cluster, readings, settings, scratch, day, outlooks, reviews=reviews)
     own = settings.model_copy(update={"pollutants": tuple(version.decisions)})
     trained = train(lambda: job.cluster, days, day, own, model_folder(job.store, name))
+    if not trained.models:
+        raise InputError("too few of its readings are left")
     _record(job.store, name, trained, settings, deliveries, reviews)
     changes = {
         "run": name,

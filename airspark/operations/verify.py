@@ -20,7 +20,7 @@ from airspark.ingest.update import Sources
 from airspark.operations.export import sound_readings
 from airspark.operations.job import Job
 from airspark.operations.versions import settings_as_trained
-from airspark.publish.bulletin import bulletin, with_current_columns, with_outcomes, with_overrides
+from airspark.publish.bulletin import bulletin, with_outcomes, with_overrides
 from airspark.publish.scores import print_scores, write_scores
 from airspark.readers.settings import Affects
 from airspark.report.backtest import verification_page
@@ -60,7 +60,7 @@ def with_observations(
         values = days.observed(month[0].day, max(issue.last_day for issue in month))
         values = values[[*_KEYS, "value"]].rename(columns={"value": "observed"})
         for issue in month:
-            rows = read_issued(store, issue)
+            rows = read_issued(store, issue, days.sites)
             near = values[values["date"].between(*to_dates([issue.day, issue.last_day]))]
             rows = rows.assign(date=pd.to_datetime(rows["date"])).merge(near, on=_KEYS, how="left")
             yield issue, rows.assign(observed=of_standard(rows, standard)["observed"])
@@ -73,8 +73,8 @@ def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def of_standard(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
-    """The rows that were issued under `standard`. Those of store format 1 name none, and go by their unit."""
-    named = rows.reindex(columns=["standard"])["standard"]
+    """The rows that were issued under `standard`. Any that name none go by their unit."""
+    named = rows["standard"]
     in_unit = rows["unit"] == rows["pollutant"].map({name: standard.unit(name) for name in POLLUTANTS})
     return rows[in_unit & (named.isna() | (named == standard.name))]
 
@@ -130,7 +130,7 @@ def verify_period(settings: Settings, period: Period, out: str) -> None:
         for _, of_day in groupby(with_observations(store, days, issues, standard), lambda pair: pair[0].day):
             issued = last_issued([rows for _, rows in of_day])
             issued = issued[issued["date"].between(pd.Timestamp(period.first), pd.Timestamp(period.last))]
-            rows = with_current_columns(of_standard(issued, standard), days.sites)
+            rows = of_standard(issued, standard)
             left_out += len(issued) - len(rows)
             if len(rows):
                 table = with_overrides(bulletin(rows, standard), manifest.overrides, standard)

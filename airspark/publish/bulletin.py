@@ -120,20 +120,10 @@ def _any(probability: pd.Series, correlation: np.ndarray, keys: list) -> pd.Seri
 
 def bulletin(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """A row for each area, date and horizon of the forecast `rows`, in that order."""
-    table = summarise(with_current_columns(rows), KEYS, standard)
+    table = summarise(rows, KEYS, standard)
     if len(rows):
         table = table.drop(columns="probability").join(area_chances(rows), on=KEYS)
     return _explained(table, standard)[_COLUMNS]
-
-
-def with_current_columns(rows: pd.DataFrame, sites: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Rows that were issued in store format 1 lack some columns. Their warning is their category."""
-    added = {"mean": np.nan, "warn_category": rows["category"], "alert_cut": np.nan, "name": ""}
-    added |= {"latitude": np.nan, "longitude": np.nan, "issued_at": None}
-    if sites is not None:
-        known = sites.set_index("site")
-        added |= {name: rows["site"].map(known[name]) for name in ("name", "latitude", "longitude")}
-    return rows.assign(**{name: value for name, value in added.items() if name not in rows})
 
 
 def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> pd.DataFrame:

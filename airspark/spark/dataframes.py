@@ -35,6 +35,7 @@ from airspark.ingest import clock, frames
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.ingest.frames import AnyFrame, from_tables
 from airspark.ingest.weather import fetch_weather
+from airspark.readers.settings import Affects
 from airspark.spark.forecast import COLUMNS, published
 from airspark.spark.model import Model, Region, plan_regions
 from airspark.spark.train import train
@@ -42,8 +43,6 @@ from airspark.store.files import read_table, remove, write_table
 from airspark.store.tiles import Grids
 from airspark.urls import without_secrets
 
-# Where the data and the cluster are, and what a model records by itself.
-_OF_ONE_CALL = {"inputs", "outlook", "weather", "store", "master", "pollutants", "threshold", "thresholds"}
 _HOURLY = pa.schema(
     {"site": pa.string(), "time": pa.timestamp("us"), "pollutant": pa.string(), "issued": pa.timestamp("us")}
     | {"lead": pa.int64(), "forecast": pa.float64(), "lower": pa.float64(), "upper": pa.float64()}
@@ -111,7 +110,7 @@ def train_models(prepared: Prepared, folder: str) -> dict[str, Model]:
     trained = train(lambda: cluster, days, issue_day, settings, f"{folder}/{uuid.uuid4().hex}")
     for pollutant, reason in trained.skipped.items():
         warn(f"No model of {pollutant}: {reason}")
-    given = settings.model_dump_json(exclude_unset=True, exclude=_OF_ONE_CALL)
+    given = settings.model_dump_json(exclude_unset=True, exclude=set(Settings.affecting(Affects.ONE_CALL)))
     recipe = {"release": __version__, "settings": json.loads(without_secrets(given))}
     return {pollutant: model.model_copy(update=recipe) for pollutant, model in trained.models.items()}
 
@@ -125,12 +124,8 @@ def with_usable_arrays(prepared: Prepared, models: Mapping[str, Model]) -> dict[
                 f"The {pollutant} model is of another release, so it is rebuilt from these readings. "
                 "To save that time, keep a new one from `api.train`."
             )
-            model = models[pollutant]
-            recipe = {
-                "pollutants": (pollutant,),
-                "thresholds": {pollutant: model.threshold},
-                "svm": model.svm,
-            }
+            old = models[pollutant]
+            recipe = {"pollutants": (pollutant,), "thresholds": {pollutant: old.threshold}, "svm": old.svm}
             settings = prepared.settings.model_copy(update=recipe)
             usable |= train_models(prepared._replace(settings=settings), prepared.days.grids.folder)
     return usable
@@ -164,9 +159,8 @@ def rows_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str)
     """Rows of forecast.csv."""
 
     def table(rows: pd.DataFrame) -> pa.Table:
-        return pa.Table.from_pandas(
-            rows, pa.schema({name: _TYPES[COLUMNS.get(name, float)] for name in rows})
-        )
+        types = {name: _TYPES[COLUMNS.get(name, float)] for name in rows}
+        return pa.Table.from_pandas(rows, pa.schema(types))
 
     tables = (table(published(rows)) for rows in pieces)
     return _to_spark(cluster, _write_files(f"{folder}/rows", tables))

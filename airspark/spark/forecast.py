@@ -119,8 +119,9 @@ def published(rows: pd.DataFrame) -> pd.DataFrame:
 def chances(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """The rows of chances.csv: for each forecast and category, the chance of that one or a worse one."""
     names = standard.names
-    rows = rows[(rows["category"] != "") & ("chance_1" in rows)]  # store format 1 kept no chances
-    table = rows.reindex(columns=[f"chance_{n}" for n in range(len(names))]).assign(chance_0=1.0)
+    rows = rows[rows["category"] != ""]
+    table = rows.reindex(columns=[f"chance_{n}" for n in range(len(names))])
+    table.loc[table.notna().any(axis="columns"), "chance_0"] = 1.0
     keys = rows[["site", "date", "pollutant", "horizon"]].iloc[np.repeat(np.arange(len(rows)), len(names))]
     long = keys.assign(
         category=np.tile(np.array(names, object), len(rows)), probability=table.to_numpy().ravel()

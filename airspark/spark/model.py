@@ -121,6 +121,7 @@ class Model(TrainingRecord):
     """
 
     folder: str
+    release: str = ""  # whose `api.train` wrote the arrays; `api.forecast` rebuilds those of any other
     threshold: float
     svm: SvmSettings
     binding: dict[str, str | int]

@@ -173,6 +173,11 @@ def run_of(path: str) -> str | None:
     return found[1] if (found := _RUN_PATH.fullmatch(path)) else None
 
 
+def first_run(folder: str) -> str:
+    """The run that made a version. Once rebuilt, its folder is `RUN-of-FIRST`."""
+    return folder.rpartition("-of-")[2]
+
+
 def entry_of(path: str) -> str:
     """The file or folder, `FOLDER/RUN...`, that is or holds a path."""
     return "/".join(path.split("/")[:2])

@@ -19,7 +19,7 @@ from airspark.air.units import variable_of
 from airspark.errors import DamagedFileError, InputError
 from airspark.store import layout
 from airspark.store.files import is_sound, read_bytes, read_table, write_bytes
-from airspark.store.layout import COMMITS, COPIES, MANIFEST, SCRATCH, SUMMARIES, Store, run_of
+from airspark.store.layout import COMMITS, COPIES, MANIFEST, SCRATCH, SUMMARIES, Store, first_run, run_of
 from airspark.store.manifest import (
     ISSUED,
     MODELS,
@@ -66,7 +66,7 @@ def _with_runs(store: Store, manifest: Manifest) -> Manifest:
     """`manifest`, with what the runs that it does not know have left."""
     summaries = _summaries(store)
     versions = {version.number: version for version in (*_versions(store, summaries), *manifest.versions)}
-    versions = {n: each for n, each in sorted(versions.items()) if each.run in store.runs_in(MODELS)}
+    versions = {n: each for n, each in sorted(versions.items()) if each.run in store.names(MODELS)}
     accepted = {name: n for n, each in versions.items() for name in each.decisions if each.accepted(name)}
     serving = accepted | {name: n for name, n in manifest.serving.items() if manifest.held and n in versions}
     issues = tuple(_issues(store, manifest, summaries))
@@ -96,11 +96,17 @@ def _summaries(store: Store) -> Summaries:
 
 
 def _versions(store: Store, summaries: Summaries) -> Iterator[Version]:
-    for run in filter(summaries.__contains__, store.runs_in(MODELS)):
-        with suppress(DamagedFileError, ValueError):
-            day = max(model["trained_through"] for model in read_provenance(store, run).models.values())
-            fields = {name: summaries[run][name] for name in ("decisions", "skipped")}
-            yield Version(number=summaries[run]["version"], run=run, issue_day=day, **fields)
+    for folder in sorted(store.names(MODELS)):
+        with suppress(DamagedFileError, KeyError, ValueError):
+            summary = summaries[first_run(folder)]
+            models = read_provenance(store, folder).models
+            yield Version(
+                number=summary["version"],
+                run=folder,
+                issue_day=max(model["trained_through"] for model in models.values()),
+                decisions=summary["decisions"],
+                skipped=summary["skipped"],
+            )
 
 
 def _issues(store: Store, manifest: Manifest, summaries: Summaries) -> Iterator[Issue]:

@@ -58,6 +58,15 @@ def test_a_forecast_keeps_the_models_settings_and_speaks_of_stale_readings(lab, 
         api.forecast(table, models, as_of="2025-03-01")
 
 
+def test_a_model_of_another_release_is_rebuilt_from_the_readings(lab, cluster, capsys):
+    table, given = lab.network(3, 0.5), {"mlp": {"updates": 2000}}
+    models = api.train(table, lab.path(), threshold=17, horizons=2, **given)
+    saved = models["pm25"].model_dump(exclude={"release", "settings"}) | {"folder": "gone"}
+    rows = api.forecast(table, {"pm25": api.Model.model_validate(saved)}, **given).toPandas()
+    assert "model is of another release" in capsys.readouterr().err
+    assert_frame_equal(rows, api.forecast(table, models).toPandas())
+
+
 def test_every_setting_is_a_typed_keyword():
     assert set(JobOptions.__annotations__) == {"config", *Settings.model_fields}
 

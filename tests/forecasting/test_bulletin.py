@@ -11,12 +11,12 @@ from airspark.publish.bulletin import (
     areas,
     bulletin,
     summarise,
-    with_current_columns,
     with_outcomes,
     with_overrides,
 )
 from airspark.publish.files import reporting_area
 from airspark.publish.scores import area_scores, category_scores
+from airspark.store.layout import upgraded_rows
 from airspark.store.manifest import Override
 
 US, DAY = get_standard("us"), pd.Timestamp("2024-06-02")
@@ -134,7 +134,7 @@ def test_rows_of_store_format_1_and_no_rows_give_a_bulletin():
     assert bulletin(old, US)["warn_category"].tolist() == [SENSITIVE]
     empty = with_outcomes(with_overrides(bulletin(old[:0], US), [overridden("Good")], US), old[:0], US)
     assert len(empty) == len(area_scores(empty, US)) == len(category_scores(empty, US)) == 0
-    assert areas(with_current_columns(old[:0]), US).empty
+    assert areas(upgraded_rows(old[:0]), US).empty
 
 
 def test_an_override_replaces_only_forecasts_issued_from_its_day_until_it_is_cleared():

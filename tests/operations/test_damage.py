@@ -114,13 +114,14 @@ def test_a_night_mends_readings_outside_its_share_when_it_needs_them(established
     assert "Training failed" not in warned(established)
 
 
-def test_a_damaged_model_gives_way_to_fallbacks_until_repair_trains_it_again(established):
+@pytest.mark.parametrize(("command", "file"), [(forecast_step, "*.parquet"), (repair, "version.json")])
+def test_a_damaged_model_is_rebuilt_as_it_was(established, command, file):
     agency, issued = established, established.forecast
-    path = damage(min((agency.store / "models").rglob("*.parquet")), "truncated")
-    assert forecast_step(agency.settings()) == 3
-    assert path in warned(agency) and len(agency.forecast) == len(issued)
-    assert (repair(agency.settings()), forecast_step(agency.settings())) == (0, 0)
+    path = damage(min((agency.store / "models").rglob(file)), "truncated")
+    assert command(agency.settings()) == 0 and path in warned(agency)
+    assert forecast_step(agency.settings()) == 0 and path not in warned(agency)
     pd.testing.assert_frame_equal(agency.forecast[["forecast", "model"]], issued[["forecast", "model"]])
+    agency.assert_tidy()
 
 
 @pytest.fixture(scope="module")

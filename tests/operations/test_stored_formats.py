@@ -10,23 +10,92 @@ from zipfile import ZipFile
 import pandas as pd
 import pytest
 
-from airspark.operations.commands import forecast_step
+from airspark.operations.commands import forecast_step, report_step
+from airspark.operations.export import open_table
+from airspark.operations.ingest import ingest
+from airspark.operations.versions import list_models, rollback
+from airspark.store.layout import Store
+from airspark.store.transaction import begin
 
 ARCHIVES = sorted(Path(__file__).parent.glob("store-format-*.zip"))
+KEYS = ["site", "date", "pollutant", "horizon", "unit", "threshold", "persistence"]
+
+
+def opened(agency, path):
+    with ZipFile(path) as archive:
+        archive.extractall(agency.folder)
+    return agency
+
+
+def kept(manifest):
+    versions = [(each.number, each.issue_day, each.decisions) for each in manifest.versions]
+    return versions, manifest.serving, manifest.log, manifest.outlooks, manifest.overrides, manifest.reviews
 
 
 @pytest.mark.parametrize("path", ARCHIVES, ids=lambda path: path.stem)
-def test_an_old_store_forecasts_as_it_did_and_takes_another_night(agency, path):
-    with ZipFile(path) as archive:
-        archive.extractall(agency.folder)
-    issued, log = agency.forecast, agency.manifest.log
+def test_an_old_store_opens_forecasts_rolls_back_and_takes_another_night(agency, path, capsys):
+    before, issued = opened(agency, path).manifest, agency.forecast
     assert set(issued["model"].str[:7]) == {"mlp+svm"}
+    assert (list_models(agency.settings()), report_step(agency.settings())) == (0, 0)
+    pd.testing.assert_frame_equal(agency.forecast[issued.columns], issued)
+    assert agency.manifest.versions == before.versions
 
-    assert forecast_step(agency.settings(), "2024-11-21") == 0
-    issued = issued.drop(columns="reasons")  # their words are not kept with a model
-    pd.testing.assert_frame_equal(agency.forecast[issued.columns], issued, rtol=1e-3, atol=1e-4)
+    for _ in range(2):
+        assert forecast_step(agency.settings(), "2024-11-21") == 0
+    assert capsys.readouterr().err.count("is rebuilt") == 1
+    assert kept(agency.manifest) == kept(before)
+    assert set(agency.forecast["model"].str[:7]) == {"mlp+svm"}
+    pd.testing.assert_frame_equal(agency.forecast[KEYS], issued[KEYS])
+    assert agency.forecast["forecast"].between(issued["lower"], issued["upper"]).all()
+
+    assert (rollback(agency.settings()), forecast_step(agency.settings(), "2024-11-21")) == (0, 0)
+    assert set(agency.manifest.published.versions.values()) == {1}
+    assert set(agency.forecast["model"].str[:7]) == {"mlp+svm"}
+    rollback(agency.settings(), release=True)
 
     agency.deliver("tonight.csv", "site,date,pm25\nsimulated-0001,2024-11-22,12\n")
     assert agency.night(2)["version"] == 3
-    assert [entry.status for entry in agency.manifest.log] == [*(entry.status for entry in log), "held"]
+    assert [entry.status for entry in agency.manifest.log] == [*(each.status for each in before.log), "held"]
     assert pd.read_csv(agency.store / "scores.csv")["n"].max() > 0
+
+
+def test_the_gate_and_an_export_rebuild_what_they_need(agency):
+    opened(agency, ARCHIVES[1])
+    assert len(open_table("svms", agency.settings()).piece(0)) > 0
+    rollback(agency.settings())
+    rollback(agency.settings(), release=True)
+    agency.deliver("tonight.csv", "site,date,pm25\nsimulated-0001,2024-11-22,12\n")
+    assert agency.night(2)["decisions"]["pm25"]["serving_mae"] > 0
+
+
+def of_another_release(monkeypatch):
+    monkeypatch.setattr("airspark.operations.serving.__version__", "9.0.0")
+
+
+def test_later_deliveries_do_not_reach_a_rebuilt_version(established, monkeypatch):
+    agency = established
+    later = agency.network[agency.network.date > agency.day(0)]
+    revised = agency.history(-500)
+    rows = pd.concat([revised, later]).assign(pm25=lambda rows: rows.pm25 * 1.5)
+    ingest([agency.deliver("later.csv", rows)], agency.settings())
+    forecast_step(agency.settings(), "2024-11-20")
+    issued = agency.forecast
+    of_another_release(monkeypatch)
+    first = agency.manifest.versions[0].run
+    with begin(Store(str(agency.store)), "work"):  # as a training does
+        assert forecast_step(agency.settings(), "2024-11-20") == 0
+    assert agency.manifest.versions[0].run == first
+    pd.testing.assert_frame_equal(agency.forecast, issued)
+
+
+def test_a_version_whose_delivery_was_withdrawn_learns_the_others_up_to_its_issue_day(
+    established, monkeypatch
+):
+    agency, issued = established, established.forecast
+    whole = agency.deliver("whole.csv", agency.network)
+    ingest([whole], agency.settings(), withdraw=[str(agency.inbox / "history.csv")])
+    of_another_release(monkeypatch)
+    assert forecast_step(agency.settings(), "2024-11-20") == 0
+    assert "-of-" in agency.manifest.versions[0].run
+    columns = ["forecast", "probability", "vote"]
+    pd.testing.assert_frame_equal(agency.forecast[columns], issued[columns])

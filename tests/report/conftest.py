@@ -11,9 +11,10 @@ from selenium import webdriver
 from airspark.air.calendar import day_number
 from airspark.air.scores import TrainingRecord
 from airspark.air.standards import get_standard
-from airspark.publish.bulletin import bulletin, with_current_columns, with_overrides
+from airspark.publish.bulletin import bulletin, with_overrides
 from airspark.report.data import RECENT_DAYS, ReportData, RunFacts
 from airspark.report.forecast_page import forecast_page
+from airspark.store.layout import upgraded_rows
 
 US = get_standard("us")
 
@@ -91,9 +92,7 @@ def made_up_report(
         false_alarms=20,
         reliability=[(0.02, 0.01, 900), (0.6, 0.55, 50)],
     )
-    forecast = with_current_columns(categorised(forecast, standard), places).assign(
-        issued=pd.Timestamp(issue_day)
-    )
+    forecast = upgraded_rows(categorised(forecast, standard), places).assign(issued=pd.Timestamp(issue_day))
     return ReportData(
         run=RunFacts(now, "7", "Accepted"),
         standard=standard,

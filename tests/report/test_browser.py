@@ -12,8 +12,9 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from airspark.air.calendar import day_number
 from airspark.air.standards import POLLUTANTS, get_standard
-from airspark.publish.bulletin import bulletin, with_current_columns, with_overrides
+from airspark.publish.bulletin import bulletin, with_overrides
 from airspark.report import explorer, words
+from airspark.store.layout import upgraded_rows
 from airspark.store.manifest import Override
 
 SCRIPT = "<script>alert(1)</script>"
@@ -304,7 +305,7 @@ def test_a_bare_network_on_its_first_run_needs_no_map(page, show, make_report):
 
 
 def test_a_forecast_from_the_first_release_has_no_cut_or_warning_to_show(page, show, report):
-    rows = with_current_columns(report.forecast.drop(columns=["alert_cut", "warn_category"]))
+    rows = upgraded_rows(report.forecast.drop(columns=["alert_cut", "warn_category"]))
     show(rebuilt(report, rows))
     assert page.rows("#table")[0]["Category to warn of"] == "AQI 154 Unhealthy"
     assert "Cut" not in page.texts("#sites th") and "(cut" not in page.find("main").text

@@ -74,7 +74,7 @@ def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def of_standard(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """The rows that were issued under `standard`. Any that name none go by their unit."""
-    named = rows["standard"]
+    named = rows.reindex(columns=["standard"])["standard"]
     in_unit = rows["unit"] == rows["pollutant"].map({name: standard.unit(name) for name in POLLUTANTS})
     return rows[in_unit & (named.isna() | (named == standard.name))]
 

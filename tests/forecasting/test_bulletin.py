@@ -131,10 +131,11 @@ def test_rows_of_store_format_1_and_no_rows_give_a_bulletin():
     old = forecasts(dict(forecast=40.0)).drop(
         columns=["warn_category", "alert_cut", "name", "latitude", "longitude"]
     )
+    old = upgraded_rows(old)
     assert bulletin(old, US)["warn_category"].tolist() == [SENSITIVE]
     empty = with_outcomes(with_overrides(bulletin(old[:0], US), [overridden("Good")], US), old[:0], US)
     assert len(empty) == len(area_scores(empty, US)) == len(category_scores(empty, US)) == 0
-    assert areas(upgraded_rows(old[:0]), US).empty
+    assert areas(old[:0], US).empty
 
 
 def test_an_override_replaces_only_forecasts_issued_from_its_day_until_it_is_cleared():

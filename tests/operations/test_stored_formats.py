@@ -48,8 +48,9 @@ def test_an_old_store_opens_forecasts_rolls_back_and_takes_another_night(agency,
     pd.testing.assert_frame_equal(agency.forecast[KEYS], issued[KEYS])
     assert agency.forecast["forecast"].between(issued["lower"], issued["upper"]).all()
 
-    assert (rollback(agency.settings()), forecast_step(agency.settings(), "2024-11-21")) == (0, 0)
-    assert set(agency.manifest.published.versions.values()) == {1}
+    other = min({1, 2} - {before.serving["pm25"]})
+    assert (rollback(agency.settings(), other), forecast_step(agency.settings(), "2024-11-21")) == (0, 0)
+    assert set(agency.manifest.published.versions.values()) == {other}
     assert set(agency.forecast["model"].str[:7]) == {"mlp+svm"}
     rollback(agency.settings(), release=True)
 
@@ -62,7 +63,7 @@ def test_an_old_store_opens_forecasts_rolls_back_and_takes_another_night(agency,
 def test_the_gate_and_an_export_rebuild_what_they_need(agency):
     opened(agency, ARCHIVES[1])
     assert len(open_table("svms", agency.settings()).piece(0)) > 0
-    rollback(agency.settings())
+    rollback(agency.settings(), 2)
     rollback(agency.settings(), release=True)
     agency.deliver("tonight.csv", "site,date,pm25\nsimulated-0001,2024-11-22,12\n")
     assert agency.night(2)["decisions"]["pm25"]["serving_mae"] > 0

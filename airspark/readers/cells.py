@@ -12,8 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airspark.errors import InputError
 from airspark.readers import reasons
-from airspark.readers.layout import Column, Header
+from airspark.readers.layout import Column, Header, as_written
 from airspark.readers.reasons import CODE
 
 _EMPTY = re.compile(
@@ -57,6 +58,17 @@ class Batch:
     def text(self, row: int, *columns: Column | None) -> str:
         arrays = [array.slice(row, 1) for array in map(self.column, columns) if array is not None]
         return " ".join(filter(None, distinct(arrays, 1)[1][0]))
+
+    def texts(self, column: Column) -> list[str]:
+        """Each row's trimmed cell; all empty if there is no such column."""
+        codes, texts = self.distinct(column)
+        written = [as_written(text) for (text,) in texts]
+        return [written[code] for code in codes]
+
+    def refuse(self, rows: np.ndarray | Sequence[bool], column: Column, reason: str, *labels: Column) -> None:
+        """Name the first of the `rows` that is true, if any is."""
+        for row in np.flatnonzero(rows)[:1]:
+            raise InputError(f"line {self.lines[row]} ({self.text(row, column, *labels)!r}): {reason}")
 
 
 def distinct(columns: Sequence[pa.Array | None], size: int) -> tuple[np.ndarray, list[tuple[str, ...]]]:
@@ -115,13 +127,6 @@ class Numbers:
 
     values: np.ndarray
     fault: np.ndarray  # by row, or one for all: the code of the reason that a cell is no number
-
-    def averaged_with(self, twin: "Numbers") -> "Numbers":
-        """The mean of two sensors, or the one that reads. If they are 5 and 70% apart, one is faulty."""
-        own, other = (np.where(each.fault, np.nan, each.values) for each in (self, twin))
-        mean = (np.fmin(own, other) + np.fmax(own, other)) / 2
-        disagree = abs(own - other) > np.maximum(5, 0.7 * mean)
-        return Numbers(mean, np.where(disagree, CODE[reasons.DISAGREE], self.fault))
 
     def with_compass_points(self) -> "Numbers":
         return Numbers(self.values, self.fault * np.isnan(self.values)) if self.fault.any() else self

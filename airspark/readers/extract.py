@@ -11,10 +11,9 @@ from airspark.air.standards import POLLUTANTS
 from airspark.air.units import GASES, daily_column, variable_of
 from airspark.errors import InputError
 from airspark.readers import reasons
-from airspark.readers.cells import Batch, NumberReader, Numbers, only
+from airspark.readers.cells import Batch, NumberReader, only
 from airspark.readers.formats import epa, mapped, plain, publishers
-from airspark.readers.formats.mapped import suggestion
-from airspark.readers.layout import Correction, Header, Layout
+from airspark.readers.layout import Header, Layout
 from airspark.readers.places import Frame, check_zone_is_known, places, positions
 from airspark.readers.reasons import RowCounts
 from airspark.readers.rows import UNDECODED, Rows, read_rows
@@ -82,10 +81,10 @@ def _table(
         _check_constant(batch, rows, ids)
         numbers = reader.read([batch.column(channel.value) for channel in layout.channels])
         for at, channel in enumerate(layout.channels):
-            if channel.twin is not None:
-                numbers[at] = numbers[at].averaged_with(reader.read([batch.column(channel.twin)])[0])
-            if channel.correction:
-                numbers[at] = _corrected(numbers[at], channel.correction, batch, reader, summary.notes)
+            if channel.derive:
+                sources = map(batch.column, channel.sources)
+                others = [None if column is None else reader.read([column])[0] for column in sources]
+                numbers[at] = channel.derive(numbers[at], *others, summary.notes)
         checked = [
             check_channel(batch, *pair, layout.missing) for pair in zip(layout.channels, numbers, strict=True)
         ]
@@ -99,23 +98,11 @@ def _table(
             if frame := _frame(batch, layout, rows, group, summary):
                 check_zone_is_known(frame.places, layout, settings)
                 yield frame
-        if not layout.ids_are_unique and batch.column(layout.latitude) is not None:
+        if layout.site and not layout.ids_are_unique and batch.column(layout.latitude) is not None:
             summary.positions |= positions(batch, layout, rows)
     validator.count_duplicates()
     if table.delimiter == ";" and (mark := only(reader.marks)):
         feed.decide("decimal", mark)
-
-
-def _corrected(
-    numbers: Numbers, correction: Correction, batch: Batch, reader: NumberReader, notes: list[str]
-) -> Numbers:
-    column = batch.column(correction.humidity)
-    humidity = np.full(batch.size, np.nan) if column is None else reader.read([column])[0].values
-    is_known = (humidity >= 0) & (humidity <= 100)
-    if (np.isfinite(numbers.values) & ~is_known).any():
-        notes.append(f"where it has no humidity, the correction assumes {correction.assumed_humidity}%")
-    humidity = np.where(is_known, humidity, correction.assumed_humidity)
-    return replace(numbers, values=correction.formula(numbers.values, humidity))
 
 
 def _check_constant(batch: Batch, rows: Rows, seen: dict[tuple[int, str], set[str]]) -> None:
@@ -183,14 +170,8 @@ class UnrecognisedError(InputError):
 
 def recognise(table: Table, settings: ReadSettings) -> tuple[Header, Layout]:
     """The user's mappings come first, so that one can overrule a built-in format."""
-    for mapping in settings.formats:
-        for header in table.headers(mapping.encoding or settings.encoding):
-            if mapping.header_rows == 2:
-                header = header.joined()
-                if not header.starts_with_data(mapping.time[0]):
-                    continue  # the data starts further down
-            if mapped.applies(mapping, header.file) and (layout := mapped.layout(header, mapping, settings)):
-                return header, layout
+    for header, layout, _ in mapped.matches(table, settings.formats, settings):
+        return header, layout
     headers = []
     for header in map(epa.with_airnow_names, table.headers(settings.encoding)):
         headers.append(header)
@@ -232,7 +213,7 @@ def _describe(headers: list[Header], settings: ReadSettings) -> str:
             *lines,
             "The plain layout needs `site`, `time` or `date`, and a variable such as `pm25`.",
             "Or describe the file in a config (--config), starting from:\n",
-            suggestion(header),
+            mapped.suggestion(header),
         ]
     )
 

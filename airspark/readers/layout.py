@@ -8,8 +8,6 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 Column = str | int
 """A position, or a name. `a|b` is whichever is there; a name that ends in `?` may be missing."""
 
@@ -105,14 +103,6 @@ class Place(NamedTuple):
     longitude: str = ""
 
 
-class Correction(NamedTuple):
-    """From a sensor's estimate and its humidity to a concentration."""
-
-    formula: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    humidity: Column
-    assumed_humidity: float
-
-
 @dataclass(frozen=True)
 class Channel:
     """A column of values. `meaning` takes a row's `labels`, and may instead say why it is left out."""
@@ -123,8 +113,9 @@ class Channel:
     place: Place | None = None  # where the column, not the row, tells the site
     is_named_by_row: bool = False  # a row names the variable, so an empty cell withdraws that reading
     hour: int | None = None  # where the column tells the hour, which starts then
-    twin: Column | None = None  # a second sensor's column, to be averaged with this one
-    correction: Correction | None = None
+    # A sensor's value is derived from several columns. `derive` takes their numbers, and a list for notes.
+    sources: tuple[Column | None, ...] = ()
+    derive: Callable | None = None
     hours: int | None = None  # as in `Meaning`, for those of its rows that turn out to be daily
     is_unstated: bool = False  # nothing says which statistic its daily values are
 
@@ -142,6 +133,7 @@ class Layout:
     channels: tuple[Channel, ...]
     site: tuple[Column, ...] = ()
     site_id: Callable[..., str] = as_written  # from the `site` columns; empty if they hold none
+    only_site: str = ""  # or the one site of a file that has no `site` columns
     ids_are_unique: bool = False  # worldwide, so positions need not be compared
     constant: tuple[tuple[int, str], ...] = ()  # columns that would show a second "site" or "variable"
     is_wide: bool = False  # its channels are sites or hours
@@ -178,16 +170,7 @@ class Layout:
 
     def columns(self, header: Header) -> list[int]:
         """The positions of all the columns that are read."""
-        optional = (
-            self.period_column,
-            self.zone,
-            self.instrument,
-            self.name,
-            self.latitude,
-            self.longitude,
-            self.area,
-            *dict(self.constant),
-            *(channel.twin for channel in self.channels),
-            *(channel.correction.humidity for channel in self.channels if channel.correction),
-        )
+        about_site = self.zone, self.name, self.latitude, self.longitude, self.area
+        sources = [column for channel in self.channels for column in channel.sources]
+        optional = [*about_site, self.period_column, self.instrument, *dict(self.constant), *sources]
         return sorted(set(header.positions([*self.required(), *optional])))

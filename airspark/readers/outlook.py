@@ -2,30 +2,34 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import DAY
 from airspark.air.outlook import FROM_TIME, UP_TO_TIME
-from airspark.air.units import OUTLOOK_ONLY, conversion, impossible, known_units
+from airspark.air.units import EXTRA, OUTLOOK_ONLY, conversion, known_units
 from airspark.errors import InputError
 from airspark.readers import reasons
-from airspark.readers.cells import decimal_of, distinct
+from airspark.readers.cells import Batch, NumberReader, decimal_of
 from airspark.readers.formats import mapped, plain
 from airspark.readers.formats.names import split_name
-from airspark.readers.layout import Channel, Column, Header, key
+from airspark.readers.layout import Channel, Column, Header, Layout, Meaning, key
 from airspark.readers.settings import Mapping, ReadSettings
-from airspark.readers.sites import AnyTable, in_pieces
-from airspark.readers.tables import Table, reading
-from airspark.readers.times import EARLIEST
-from airspark.readers.zones import clock_offsets, zone
+from airspark.readers.tables import Table, filled_rows, reading
+from airspark.readers.timeformat import date_order
+from airspark.readers.times import EARLIEST, read_times
+from airspark.readers.validation import check_channel
+from airspark.readers.zones import NO_OFFSET, clock_offsets, zone
 
 EVERY_SITE = "*"
 ISSUED = "issued|issued at|issue time"
 # Every reader of outlooks gives these, and then a column per variable. Times are seconds as written, an
 # offset is NaN in local standard time, and `delay` is the usual wait for the run, in seconds.
 STAMPS = ("site", "time", "offset", "hours", "since", "issued", "issued_offset", "delay")
+PIECE_ROWS = 500_000
 MAX_COLUMNS = 200  # with a column per variable
 _LATEST = 47_482 * DAY  # 1 January 2100
 _NOT_VARIABLES = {*STAMPS, "delivery", "lead", "name", "area", "latitude", "longitude", "lat", "lon"}
@@ -33,31 +37,18 @@ _NOT_VARIABLES = {*STAMPS, "delivery", "lead", "name", "area", "latitude", "long
 
 def read_outlook(path: str, tables: Iterable[Table], settings: ReadSettings) -> Iterator[pd.DataFrame]:
     """The rows of every table that is an outlook, a piece at a time: STAMPS, then the variables."""
-    for table, mapping in _recognised(path, tables, settings):
-        rows = _mapped(table, mapping) if mapping else _plain(table)
-        for piece in rows:
-            if len(piece.columns) == len(STAMPS):
-                raise InputError(f"{path}: it has no column of values")
-            yield piece
-
-
-def _recognised(
-    path: str, tables: Iterable[Table], settings: ReadSettings
-) -> Iterator[tuple[AnyTable, Mapping | None]]:
     found = False
     with reading(path):
         for table in tables:
-            for header, mapping in _headers(table, settings):
+            for header, layout, mapping in islice(_descriptions(table, settings), 1):
                 found = True
-                if not mapping and len(header.names) > MAX_COLUMNS:
-                    raise InputError(
-                        f"it has {len(header.names):,} columns, and an outlook may have {MAX_COLUMNS}. Drop "
-                        "some, or if each is a site, describe the file in a [[formats]] entry"
-                    )
-                own = settings.model_copy(update=_overrides(mapping))
-                pieces = in_pieces(path, table, header, own)
-                yield from ((piece, mapping) for piece in pieces if len(piece.lines))
-                break
+                reader = NumberReader(table.delimiter, mapping.decimal or settings.decimal)
+                for batch in filled_rows(table, header, PIECE_ROWS):
+                    stamps = _stamps(batch, layout, mapping, mapping.date_order or settings.date_order)
+                    for site, values in _values(batch, layout, reader).items():
+                        if not values:
+                            raise InputError("it has no column of values")
+                        yield stamps.assign(site=site or mapping.site_id or stamps["site"], **values)
         if not found:
             raise InputError(
                 "an outlook needs the columns `issued`, and `time` or `date`; or describe the file in a "
@@ -65,132 +56,105 @@ def _recognised(
             )
 
 
-def _headers(table: Table, settings: ReadSettings) -> Iterator[tuple[Header, Mapping | None]]:
+def _descriptions(table: Table, settings: ReadSettings) -> Iterator[tuple[Header, Layout, Mapping]]:
     """The user's mappings come first, as they do for readings."""
-    for mapping in (each for each in settings.formats if each.issued):
-        for header in table.headers(mapping.encoding or settings.encoding):
-            if mapped.applies(mapping, header.file) and mapped.layout(header, mapping, settings):
-                yield header, mapping
+    yield from mapped.matches(table, [each for each in settings.formats if each.issued], settings)
     for header in table.headers(settings.encoding):
-        if header.has(ISSUED) and plain.time_columns(header):
-            yield header, None
+        if header.has(ISSUED) and (time := plain.time_columns(header)):
+            site = plain.SITE if header.has(plain.SITE) else None
+            layout = Layout("plain", time, _plain_channels(header, time, settings.units))
+            yield header, layout, Mapping.model_construct(site=site, time=time, issued=(ISSUED,))
 
 
-def _overrides(mapping: Mapping | None) -> dict[str, str]:
-    return mapping.model_dump(include={"decimal", "date_order"}, exclude_none=True) if mapping else {}
-
-
-def _plain(table: AnyTable) -> Iterator[pd.DataFrame]:
-    header, time = table.header, plain.time_columns(table.header)
-    rows = _stamps(table, plain.SITE if header.has(plain.SITE) else None, (ISSUED,), time, None)
-    if header.has("hours"):
-        hours = table.numbers("hours")
-        table.refuse(~np.isin(hours, range(1, 25)), "hours", "`hours` must be a whole number from 1 to 24")
-        rows["hours"] = hours.astype(np.int64)
-    taken = {*header.positions([ISSUED, "date", *time, *plain.SITE.split("|")])}
-    for index, name in enumerate(header.names):
-        tidy = re.sub(r"\W+", "_", name.lower())
-        if name and index not in taken and tidy not in _NOT_VARIABLES:
-            column, values = _variable(table, name, tidy)
-            if column in rows:
-                raise InputError(f"{table.path}: two columns hold {column}; drop one, or use a mapping")
-            rows[column] = values
-    yield rows
-
-
-def _variable(table: AnyTable, name: str, tidy: str) -> tuple[str, np.ndarray]:
+def _plain_channels(header: Header, time: Sequence[Column], units: dict[str, str]) -> tuple[Channel, ...]:
     """A known variable is brought to its stored unit; any other is taken as it is."""
-    own = ((each, key(name).removeprefix(key(each))) for each in OUTLOOK_ONLY if key(each) in key(name))
-    if known := split_name(name) or next(own, None):
-        variable, unit = known
-        if target := conversion(variable, unit or table.settings.units.get(variable)):
-            return target.column, possible(target.column, target.apply(table.numbers(name)))
-        if not unit:
-            raise InputError(f"{table.path}: name the unit of {name!r}, one of {known_units(variable)}")
-    values = table.numbers(name)
-    return tidy, np.where(np.isfinite(values), values, np.nan)
-
-
-def possible(column: str, values: np.ndarray) -> np.ndarray:
-    """A stored column's values, without codes such as -999."""
-    return np.where(impossible(column, values), np.nan, values)
-
-
-def _mapped(table: AnyTable, mapping: Mapping) -> Iterator[pd.DataFrame]:
-    layout = mapped.layout(table.header, mapping, table.settings)
-    assert layout
-    stamps = _stamps(table, mapping.site, mapping.issued, mapping.time, mapping)
-    by_site: dict[str | None, dict[str, np.ndarray]] = {}
-    for channel in layout.channels:
-        site = channel.place.site if channel.place and mapping.column_per_site else mapping.site_id
-        by_site.setdefault(site, {}).update(_channel(table, channel, mapping.missing))
-    for site, values in by_site.items():
-        yield stamps.assign(site=site or stamps["site"], **values)
-
-
-def _channel(table: AnyTable, channel: Channel, missing: Sequence[str]) -> dict[str, np.ndarray]:
-    numbers = table.numbers(channel.value, missing)
-    numbers = np.where(np.isin(numbers, [decimal_of(code) for code in missing]), np.nan, numbers)
-    codes, labels = distinct([table.column(label) for label in channel.labels], len(numbers))
-    found: dict[str, np.ndarray] = {}
-    for code, label in enumerate(labels):
-        meaning, rows = channel.meaning(*label), (codes == code) & ~np.isnan(numbers)
-        if isinstance(meaning, str) or meaning.reason:
+    if len(header.names) > MAX_COLUMNS:
+        raise InputError(
+            f"it has {len(header.names):,} columns, and an outlook may have {MAX_COLUMNS}. Drop "
+            "some, or if each is a site, describe the file in a [[formats]] entry"
+        )
+    taken = header.positions([ISSUED, "date", *time, *plain.SITE.split("|")])
+    channels: dict[str, Channel] = {}
+    for at, name in enumerate(header.names):
+        tidy = re.sub(r"\W+", "_", name.lower())
+        if not name or at in taken or tidy in _NOT_VARIABLES:
             continue
-        if target := conversion(meaning.variable, meaning.unit):
-            values = found.setdefault(target.column, np.full(len(numbers), np.nan))
-            values[rows] = possible(target.column, target.apply(numbers[rows]))
-        else:
-            table.refuse(
-                rows, channel.value, f"{reasons.UNKNOWN_UNIT} of {meaning.variable}: {meaning.unit!r}"
-            )
-    return found
+        own = ((each, key(name).removeprefix(key(each))) for each in OUTLOOK_ONLY if key(each) in key(name))
+        variable, written = split_name(name) or next(own, (EXTRA + tidy, ""))
+        unit = written or units.get(variable)
+        target = conversion(variable, unit)
+        if not target and not written:
+            raise InputError(f"name the unit of {name!r}, one of {known_units(variable)}")
+        column = target.column if target else EXTRA + tidy
+        if column in channels:
+            raise InputError(f"two columns hold {column.removeprefix(EXTRA)}; drop one, or use a mapping")
+        meaning = partial(Meaning, variable, unit) if target else partial(Meaning, column, None)
+        channels[column] = Channel(at, meaning)
+    return tuple(channels.values())
 
 
-def _stamps(
-    table: AnyTable,
-    site: Column | None,
-    issued_columns: Sequence[Column],
-    time_columns: Sequence[Column],
-    mapping: Mapping | None,
-) -> pd.DataFrame:
-    clock, period, stamp = (mapping.timezone, mapping.period, mapping.stamp) if mapping else (None,) * 3
-    issued, issued_offset = _times(table, issued_columns, clock)
-    # A date alone could mean any hour of it, so only its end is safe.
-    issued = issued + _is_date(table, issued_columns, issued) * DAY
-    time, offset = _times(table, time_columns, clock)
+def _values(batch: Batch, layout: Layout, reader: NumberReader) -> dict[str, dict[str, np.ndarray]]:
+    """The stored columns, by the site that a column is about; under "" if the rows tell the site."""
+    by_site: dict[str, dict[str, np.ndarray]] = {} if layout.channels else {"": {}}
+    for channel in layout.channels:
+        [numbers] = reader.read([batch.column(channel.value)])
+        checked = check_channel(batch, channel, numbers.with_compass_points(), layout.missing)
+        for reason in (reasons.BAD_NUMBER, reasons.AMBIGUOUS_NUMBER, reasons.UNKNOWN_UNIT, reasons.GARBLED):
+            batch.refuse(checked.fault == reasons.CODE[reason], channel.value, reason, *channel.labels)
+        own: dict[str, np.ndarray] = {}
+        for found in checked.values:
+            kept = (checked.fault == 0) & (True if found.rows is None else found.rows)
+            values = np.where(kept, found.values, own.get(found.column, np.nan))
+            if found.column.startswith(EXTRA):  # it has no limits
+                values = np.where(np.isfinite(numbers.values), numbers.values, np.nan)
+            own[found.column.removeprefix(EXTRA)] = values
+        by_site.setdefault(channel.place.site if channel.place else "", {}).update(own)
+    return by_site
+
+
+def _stamps(batch: Batch, layout: Layout, mapping: Mapping, order: str | None) -> pd.DataFrame:
+    issued, issued_offset, is_issue_date = _times(batch, mapping.issued, mapping.timezone, order)
+    time, offset, is_date = _times(batch, mapping.time, mapping.timezone, order)
     # A daily table's dates may be written as midnights, and an hourly table's midnights as dates.
-    dated = tuple(time_columns) == ("date",) or (
-        tuple(time_columns) != (plain.STAMP,) and _is_date(table, time_columns, time).all()
-    )
-    daily = period == "day" or (period is None and dated and not (time % DAY).any())
-    last = set(table.texts(time_columns[-1]))
-    ending = stamp == "end" or (stamp is None and any(re.search(r"(^|[ T])24(:00)*$", text) for text in last))
-    sites = table.texts(site) if site else [""] * len(time)
-    table.refuse(np.array([bool(site) and not name for name in sites]), site or 0, reasons.NO_SITE)
+    dated = mapping.time == ("date",) or (mapping.time != (plain.STAMP,) and is_date.all())
+    daily = mapping.period == "day" if mapping.period else dated and not (time % DAY).any()
+    _, clocks = batch.distinct(mapping.time[-1])
+    has_hour_24 = any(re.search(r"(^|[ T])24(:00)*$", text) for (text,) in clocks)
+    ending = mapping.stamp == "end" if mapping.stamp else has_hour_24
+    hours: int | np.ndarray = 24 if daily else UP_TO_TIME if ending else FROM_TIME
+    if layout.format == "plain" and batch.header.has("hours"):
+        given = np.array([decimal_of(text) for text in batch.texts("hours")])
+        batch.refuse(~np.isin(given, range(1, 25)), "hours", "`hours` must be a whole number from 1 to 24")
+        hours = given.astype(np.int64)
+    sites = batch.texts(mapping.site) if mapping.site else [EVERY_SITE] * batch.size
+    batch.refuse([not site for site in sites], mapping.site or 0, reasons.NO_SITE)
     stamps = {
-        "site": sites if site else EVERY_SITE,
+        "site": sites,
         "time": time // DAY * DAY if daily else time,
         "offset": np.nan if daily else offset,
-        "hours": 24 if daily else UP_TO_TIME if ending else FROM_TIME,
+        "hours": hours,
+        "since": np.nan,
+        "issued": issued + is_issue_date * DAY,  # a date could mean any hour of it, so only its end is safe
+        "issued_offset": issued_offset,
+        "delay": 0,
     }
-    return pd.DataFrame(
-        {**stamps, "since": np.nan, "issued": issued, "issued_offset": issued_offset, "delay": 0}
-    )
+    return pd.DataFrame(stamps)
 
 
-def _times(table: AnyTable, columns: Sequence[Column], clock: str | None) -> tuple[np.ndarray, np.ndarray]:
-    time, offset = table.times(*columns)
-    table.refuse((time < EARLIEST) | (time > _LATEST), columns[0], "not between 1950 and 2100")
-    if place := zone(clock or ""):
-        offset = np.where(np.isnan(offset), clock_offsets(time, place)[1], offset)
-    return time, offset
-
-
-def _is_date(table: AnyTable, columns: Sequence[Column], time: np.ndarray) -> np.ndarray:
-    """Which rows name a day, and no time of day."""
+def _times(
+    batch: Batch, columns: Sequence[Column], clock: str | None, order: str | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Seconds as written, their offsets (NaN if none), and which rows name a day and no time of day."""
+    arrays = [batch.column(column) for column in columns]
+    found = read_times(arrays, date_order(arrays[:1], None, order) if len(arrays) < 3 else None)
+    time = found.time
+    batch.refuse(found.fault > 0, columns[0], reasons.BAD_TIME)
+    batch.refuse((time < EARLIEST) | (time > _LATEST), columns[0], "not between 1950 and 2100")
+    place = zone(clock or "")
+    by_clock = clock_offsets(time, place)[1] if place else np.nan
+    offset = np.where(found.offset == NO_OFFSET, by_clock, found.offset)
     if len(columns) > 1:
-        return np.full(len(time), len(columns) == 3)
-    codes, texts = distinct([table.column(columns[0])], len(time))
+        return time, offset, np.full(batch.size, len(columns) == 3)
+    codes, texts = batch.distinct(columns[0])
     timed = np.array([bool(re.search(r":|\d{10}|\d[ T]\d\d(\d\d)?Z?$", text)) for (text,) in texts], bool)
-    return ~timed[codes] & (time % DAY == 0)
+    return time, offset, ~timed[codes] & (time % DAY == 0)

@@ -69,7 +69,7 @@ def positions(batch: Batch, layout: Layout, rows: Rows) -> set[tuple[str, tuple[
     found = zip(
         rows.site[sample], *(each.tolist() for each in _positions(batch, layout, sample)), strict=True
     )
-    return {(rows.sites[code], (y, x)) for code, y, x, nowhere in found if rows.sites[code] and not nowhere}
+    return {(rows.sites[code], (y, x)) for code, y, x, nowhere in found if not nowhere}
 
 
 def check_zone_is_known(table: pa.Table, layout: Layout, settings: ReadSettings) -> None:

@@ -45,7 +45,7 @@ class Rows:
 
 def read_rows(batch: Batch, layout: Layout, time_format: TimeFormat) -> Rows:
     site, texts = batch.distinct(*layout.site)
-    sites = [layout.site_id(*text) for text in texts] if layout.site else [""]
+    sites = [layout.site_id(*text) for text in texts] if layout.site else [layout.only_site]
     stamps = times.read_times([batch.column(column) for column in layout.time], time_format.order)
     times.remove_drift(stamps, layout.stamp)
     if time_format.ending and layout.format == "mapping":

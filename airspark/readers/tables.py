@@ -6,24 +6,30 @@ import lzma
 import posixpath
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from itertools import islice
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from airspark.errors import InputError
-from airspark.readers import sources
-from airspark.readers.cells import Batch
-from airspark.readers.delimited import DelimitedTable
+from airspark.readers import reasons, sources
+from airspark.readers.cells import Batch, distinct, readings_of
 from airspark.readers.layout import Header
 
+DELIMITERS = ",;\t|"
+TITLE_ROWS = 60  # at most this many rows stand above the header
+MAX_LINE = 1 << 20
+BLOCK = 4 << 20
+SAMPLE_BLOCK = 1 << 16
 BATCH_ROWS = 250_000
 READ_AHEAD = 1 << 17  # what a decompressor may have taken from its file, and not yet unpacked
 MAX_WORKBOOK_BYTES = sources.GIGABYTE  # unpacked; a sheet is read whole
@@ -38,6 +44,172 @@ _DAMAGE = (
     zlib.error,
     lzma.LZMAError,
 )
+
+
+class DelimitedTable:
+    """Text whose header is found among its first rows.
+
+    A `piece` stands for the lines that start within those bytes; in a later piece they count from 1.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        file: IO[bytes],
+        limit: int,
+        piece: tuple[int, int] | None = None,
+        sheet: str | None = None,
+    ) -> None:
+        self.file_name, self.name = posixpath.basename(name), f"{name}, sheet {sheet}" if sheet else name
+        self.file, self.limit, self.piece, self.sheet = file, limit, piece, sheet
+        self.delimiter, self.encoding, self.is_spaced = ",", "utf-8", False
+
+    def headers(self, encoding: str) -> Iterator[Header]:
+        """Each row that might be the header, from the top."""
+        self.encoding = "utf-8" if self.sheet else encoding
+        lines = next(self._blocks(self.file, 0, 1 << 16), "").split("\n")[: TITLE_ROWS + 40]
+        if not any(line.strip() for line in lines):
+            return
+        self.delimiter = max(DELIMITERS, key=lambda delimiter: _regularity(lines, delimiter))
+        reader = _split([line + "\n" for line in lines], self.delimiter)
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+        for index, row in enumerate(rows[:TITLE_ROWS]):
+            if len(row) > 1:
+                self.is_spaced = lines[ends[index] - 1].count(f"{self.delimiter} ") >= len(row) - 1
+                names = [name.strip() for name in row]
+                yield Header(self.file_name, names, rows[:index], rows[index + 1 :], ends[index])
+
+    def batches(
+        self, header: Header, columns: Sequence[int], sample: bool = False, numeric: Collection[int] = ()
+    ) -> Iterator[Batch]:
+        """The rows under `header`. A `sample` starts small, at the top, and may be left unfinished.
+
+        `numeric` columns come as numbers for as long as they hold nothing else.
+        """
+        file, skipped = self.file, header.last_line
+        if self.piece and not sample:
+            file, skipped = _lines_within(self.file, *self.piece), 0 if self.piece[0] else skipped
+        widths = Counter(len(row) for row in header.below if len(row) > 1)
+        width = max(widths.most_common(1)[0][0] if widths else 0, max(columns) + 1)
+        line = skipped + 1
+        for block in self._blocks(file, skipped, SAMPLE_BLOCK if sample else BLOCK):
+            batch = self._parse(block, line, width, header, columns, numeric) if numeric else None
+            if batch is None:  # one odd number suggests more, so later blocks are read as text too
+                batch, numeric = self._parse(block, line, width, header, columns, ()), ()
+            batch = batch or self._parse_ragged(block, line, header, columns)
+            line = batch.last_line + 1
+            yield batch
+
+    def _blocks(self, file: IO[bytes], skipped: int, size: int) -> Iterator[str]:
+        file.seek(0)
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        text = io.TextIOWrapper(file, encoding, errors="replace")
+        try:
+            for _ in range(skipped):
+                text.readline(MAX_LINE)
+            while block := text.read(size):
+                yield block + _rest_of_row(text, block)
+                sources.check_size(file.tell(), self.limit, "its unpacked size")
+        finally:
+            if not file.closed:
+                text.detach()
+
+    def _parse(
+        self,
+        block: str,
+        line: int,
+        width: int,
+        header: Header,
+        columns: Sequence[int],
+        numeric: Collection[int],
+    ) -> Batch | None:
+        """Parse with Arrow, which is fast but needs regular rows; None if the block has others."""
+        if self.is_spaced and '"' in block:  # Arrow takes a quote after a space as text
+            return None
+        content, unnamed = block.encode(), range(len(header.names), width)
+        types = {str(at): pa.float64() if at in numeric else pa.string() for at in (*columns, *unnamed)}
+        names = [str(index) for index in range(width)]
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(content),
+                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+                arrow_csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        has_breaks = '"' in block and len(table) != block.count("\n") + (not block.endswith("\n"))
+        if has_breaks or any(table[str(at)].null_count < len(table) for at in unnamed):
+            return None
+        arrays = {index: table[str(index)].chunk(0) for index in columns}
+        return Batch(header, arrays, np.arange(line, line + len(table)), line + len(table) - 1)
+
+    def _parse_ragged(self, block: str, line: int, header: Header, columns: Sequence[int]) -> Batch:
+        """Parse in Python a block with a footer, short or long rows, or cells of several lines."""
+        reader = _split(io.StringIO(block), self.delimiter)
+        rows, starts, misshapen, named, last = [], [line], {}, len(header.names), max(columns)
+        full = [row for row in header.below if len(row) >= named]
+        worded = [
+            at for at in range(named) if full and all(readings_of(row[at]) == (None, None) for row in full)
+        ]
+        for index, row in enumerate(reader):
+            has_breaks = line + reader.line_num > starts[-1] + 1
+            if has_breaks and any(text.count(self.delimiter) >= named - 1 for text in row if "\n" in text):
+                raise InputError(f"a quote that opens on line {starts[-1]} is not closed")
+            if len(row) > named and "".join(row[named:]).strip():
+                misshapen[index] = reasons.TOO_MANY_CELLS, self.delimiter.join(row)
+            # A short row may have lost any cell, so it is kept only if its used columns look unshifted.
+            elif len(row) <= last or (
+                len(row) < named and any(_is_number(row[at]) for at in worded if at < len(row))
+            ):
+                misshapen[index] = reasons.TOO_FEW_CELLS, self.delimiter.join(row)
+            rows.append(tuple(row) + ("",) * (named - len(row)))
+            starts.append(line + reader.line_num)
+        arrays = {at: pa.array([row[at] or None for row in rows], pa.string()) for at in columns}
+        return Batch(header, arrays, np.array(starts[:-1]), starts[-1] - 1, misshapen)
+
+
+def _is_number(text: str) -> bool:
+    return text[-1:].isdigit() and readings_of(text) != (None, None)
+
+
+def _split(lines: Iterator[str] | Sequence[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _regularity(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
+    """How many rows split into the commonest number of cells, and that number."""
+    rows = [row for row in _split(lines, delimiter) if len(row) > 1] if delimiter in "".join(lines) else []
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    return count, width
+
+
+def _rest_of_row(text: IO[str], block: str) -> str:
+    """What completes the block's last row, which may have line breaks inside quotes."""
+    rest = text.readline(MAX_LINE)
+    if len(rest) == MAX_LINE:
+        raise InputError(f"a line is longer than {MAX_LINE:,} characters")
+    inside_quotes = (('"' in block and block.count('"')) + rest.count('"')) % 2
+    for _ in range(100 * inside_quotes):
+        rest += (more := text.readline(MAX_LINE))
+        if more.count('"') % 2:
+            break
+    return rest
+
+
+def _lines_within(file: IO[bytes], start: int, end: int) -> IO[bytes]:
+    edges = []
+    for edge in (start, end):
+        file.seek(max(edge - 1, 0))
+        edges.append(edge and edge - 1 + len(file.readline()))
+    file.seek(edges[0])
+    return io.BytesIO(file.read(edges[1] - edges[0]))
 
 
 class ArrowTable:
@@ -70,7 +242,10 @@ class ArrowTable:
             return batches
         # Spark writes a `timestamp` as INT96, which is in UTC and does not say so.
         in_utc = {column.path for column in self.content.schema if column.physical_type == "INT96"}
-        return (_as_utc(batch, in_utc) for batch in batches)
+        fields = [self.content.schema_arrow.field(name) for name in names]
+        instant = pa.timestamp("ns", "UTC")
+        schema = pa.schema(each.with_type(instant) if each.name in in_utc else each for each in fields)
+        return (batch.select(names).cast(schema) for batch in batches)
 
 
 Table = DelimitedTable | ArrowTable
@@ -82,6 +257,33 @@ def tables(name: str, file: IO[bytes], piece: tuple[int, int] | None = None) -> 
     file.seek(0)
     limit = sources.unpacked_limit(size)
     yield from [DelimitedTable(name, file, limit, piece)] if piece else _tables(name, file, limit, depth=0)
+
+
+def filled_rows(table: Table, header: Header, rows: float = np.inf) -> Iterator[Batch]:
+    """Every column under `header`, without the blank rows, about so many `rows` at a time."""
+    columns, held = range(len(header.names)), list[Batch]()
+    for batch in table.batches(header, columns):
+        for row, (reason, _) in batch.misshapen.items():
+            if reason == reasons.TOO_MANY_CELLS:
+                raise InputError(f"line {batch.lines[row]}: {reason}")
+        held.append(batch)
+        if sum(each.size for each in held) >= rows:
+            yield from _without_blanks(held)
+            held = []
+    yield from _without_blanks(held) if held else ()
+
+
+def _without_blanks(batches: Sequence[Batch]) -> Iterator[Batch]:
+    """The `batches` as one, unless all their rows are blank."""
+    columns = {at: pa.concat_arrays([each.columns[at] for each in batches]) for at in batches[0].columns}
+    lines = np.concatenate([each.lines for each in batches])
+    filled = np.zeros(len(lines), bool)
+    for column in columns.values():
+        codes, texts = distinct([column], len(lines))
+        filled |= np.array([bool(text) for (text,) in texts], bool)[codes]
+    if filled.any():
+        kept = {at: column.filter(filled) for at, column in columns.items()}
+        yield Batch(batches[0].header, kept, lines[filled])
 
 
 def _tables(name: str, file: IO[bytes], limit: int, depth: int) -> Iterator[Table]:
@@ -171,14 +373,6 @@ def _sheets(name: str, file: IO[bytes]) -> Iterator[Table]:
             )
     except CalamineError as error:
         raise InputError(f"it cannot be read: {error}") from None
-
-
-def _as_utc(batch: pa.RecordBatch, names: Collection[str]) -> pa.RecordBatch:
-    columns = [
-        column.cast(pa.timestamp("ns", "UTC")) if name in names else column
-        for name, column in zip(batch.schema.names, batch.columns, strict=True)
-    ]
-    return pa.record_batch(columns, batch.schema.names)
 
 
 def _plain(column: pa.Array) -> pa.Array:

@@ -13,7 +13,7 @@ from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.ingest.daily_values import daily_table
 from airspark.ingest.parse import parse, parse_table
-from airspark.readers import delimited, sources
+from airspark.readers import sources, tables
 from airspark.readers.sources import content_hash, find_sources
 from airspark.store import parts
 from airspark.store.parts import compact
@@ -110,7 +110,7 @@ def test_a_large_file_read_in_pieces_blocks_and_parts_is_read_the_same(save, rea
     whole = read(path)
     for module, name, size in [
         (sources, "PIECE_BYTES", 5000),
-        (delimited, "BLOCK", 2000),
+        (tables, "BLOCK", 2000),
         (parts, "PART_CELLS", 500),
         (parts, "GROUP_ROWS", (20, 20)),
     ]:

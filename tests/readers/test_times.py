@@ -7,7 +7,7 @@ from airspark.cluster.mapper import LocalExecutor
 from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.ingest.parse import parse
-from airspark.readers import delimited
+from airspark.readers import tables
 from airspark.readers.sources import find_sources
 
 DAY, NEXT = "2024-03-20", "2024-03-21"
@@ -120,7 +120,7 @@ def test_monthly_means_are_not_days(save, values, dates):
 
 @pytest.mark.parametrize("sample", [1 << 16, 40])
 def test_a_daily_site_beside_an_hourly_one(save, daily, hours, monkeypatch, sample):
-    monkeypatch.setattr(delimited, "SAMPLE_BLOCK", sample)
+    monkeypatch.setattr(tables, "SAMPLE_BLOCK", sample)
     sampler = [f"B,2024-03-{day} 00:00,50" for day in (17, 18, 19, 20)]
     table = daily(
         save([PM, *sampler, *hours([10] * 24)]), save([PM, f"B,{NEXT} 00:00,60", *hours([10] * 24, NEXT)])

@@ -4,7 +4,7 @@ import glob
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from functools import cache, partial
 
@@ -16,6 +16,21 @@ from airspark.readers.cells import whole
 from airspark.readers.formats import names
 from airspark.readers.layout import Channel, Header, Layout, Meaning, Place, as_written, cell, key
 from airspark.readers.settings import Mapping, ReadSettings
+from airspark.readers.tables import Table
+
+
+def matches(
+    table: Table, mappings: Iterable[Mapping], settings: ReadSettings
+) -> Iterator[tuple[Header, Layout, Mapping]]:
+    """Each header of the table that one of the `mappings` fits, in their order."""
+    for mapping in mappings:
+        for header in table.headers(mapping.encoding or settings.encoding):
+            if mapping.header_rows == 2:
+                header = header.joined()
+                if not header.starts_with_data(mapping.time[0]):
+                    continue  # the data starts further down
+            if applies(mapping, header.file) and header.has(*named_columns(mapping)):
+                yield header, _layout(header, mapping, settings), mapping
 
 
 def applies(mapping: Mapping, file: str) -> bool:
@@ -30,10 +45,7 @@ def named_columns(mapping: Mapping) -> list[str]:
     ]
 
 
-def layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout | None:
-    """None if the mapping does not fit. With `header_rows = 2`, `header` is `Header.joined`."""
-    if not header.has(*named_columns(mapping)):
-        return None
+def _layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout:
     for name in named_columns(mapping):
         if header.names.count(header.names[header.find(name) or 0]) > 1:
             raise InputError(
@@ -43,18 +55,19 @@ def layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout |
     unused = [
         at for at, name in enumerate(header.names) if at not in named and not _matches(name, mapping.ignore)
     ]
-    place = None if mapping.site or mapping.column_per_site else Place(mapping.site_id or header.stem)
+    is_one_site = not (mapping.site or mapping.column_per_site)
     clock = names.clock_named(" ".join(mapping.time))
-    constant = [(at, "site") for at in unused if place and names.is_id(header.names[at])]
+    constant = [(at, "site") for at in unused if is_one_site and names.is_id(header.names[at])]
     if not mapping.variable and len(mapping.columns) < 2:
         constant += [(at, "variable") for at in unused if names.is_variable_column(header.names[at])]
     notes: list[str] = []
     return Layout(
         "mapping",
         mapping.time,
-        tuple(_channels(header, mapping, settings.units, unused, place, notes)),
+        tuple(_channels(header, mapping, settings.units, unused, notes)),
         site=(*mapping.site_within, mapping.site) if mapping.site else (),
         site_id=lambda *parts: as_written("-".join(parts)) if all(parts) else "",
+        only_site=mapping.site_id or header.stem,
         constant=tuple(constant),
         is_wide=bool(mapping.column_per_site or mapping.column_per_hour),
         period="hour" if mapping.column_per_hour else mapping.period,
@@ -73,12 +86,7 @@ def layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout |
 
 
 def _channels(
-    header: Header,
-    mapping: Mapping,
-    units: dict[str, str],
-    unused: list[int],
-    place: Place | None,
-    notes: list[str],
+    header: Header, mapping: Mapping, units: dict[str, str], unused: list[int], notes: list[str]
 ) -> Iterator[Channel]:
     flags = {at for at in unused if _matches(header.names[at], mapping.flag_columns)}
     if mapping.flag_columns and not flags:
@@ -87,10 +95,10 @@ def _channels(
     meaning = cache(lambda *column: partial(_meaning, mapping, units, *column))
     columns = _value_columns(header, mapping, [at for at in unused if at not in flags])
     flag_of = _flag_columns(header, flags, {at for at, *_ in columns})
-    for at, variable, own_place, hour in columns:
+    for at, variable, place, hour in columns:
         title = " ".join([header.names[at], *header.notes_below(at, mapping.time[0])])
-        if own_place:  # a site's name says nothing of its values, apart from a unit in brackets
-            title = title[len(re.split(r"[(\[]", own_place.site)[0]) :]
+        if place:  # a site's name says nothing of its values, apart from a unit in brackets
+            title = title[len(re.split(r"[(\[]", place.site)[0]) :]
         if variable:
             written, given = names.unit_in(title, variable), mapping.units.get(variable)
             unit = _unit(mapping, variable, title, units.get(variable))
@@ -108,7 +116,7 @@ def _channels(
             at,
             meaning(variable, title if hour is None else "", flag is not None),
             (mapping.variable or "?", mapping.unit or "?", "?" if flag is None else flag),
-            own_place or place,
+            place,
             is_named_by_row=bool(mapping.variable),
             hour=hour,
             hours=hours,

@@ -18,7 +18,7 @@ from airspark.readers.formats.names import (
     unit_in,
     variable_named,
 )
-from airspark.readers.layout import Channel, Column, Header, Layout, Meaning, Place, key
+from airspark.readers.layout import Channel, Column, Header, Layout, Meaning, key
 from airspark.readers.settings import ReadSettings
 
 SITE = "site|site id|site code|station|station id|station code|site name|station name|code"
@@ -27,7 +27,7 @@ UNIT = "unit|units"
 VARIABLE = "pollutant|parameter|variable"
 # Daily values of the second index scales, which set the AQI on the worst days.
 SECOND_STATISTICS = {gas: "24h_mean" if hours == 24 else "1h_max" for gas, hours in SECOND_HOURS.items()}
-_INSTRUMENT, _NAME, _ZONE = "poc|instrument", "name|site name|station name", "timezone|tz"
+_INSTRUMENT, NAME, ZONE = "poc|instrument", "name|site name|station name", "timezone|tz"
 _FLAGS = ("valid", "validity", "isvalid", "flag", "flags", "qc", "qcflag", "status")
 _GOOD = re.compile(r"valid|validated|ok|good|v|r|p|ratified|provisional|verified")
 _BAD = re.compile(r"invalid|notvalid|bad|i|suspect|rejected|fault|error|cal|calibration|maintenance")
@@ -47,30 +47,28 @@ def layout(header: Header, settings: ReadSettings) -> Layout | None:
     elif is_openair:
         name = "openair"
     site = SITE if header.has(SITE) else next(filter(is_id, header.names), None)
-    place = None if site else Place(header.stem)
-    channels, problems = _channels(header, units, place, units_in_row=not header.starts_with_data(time[0]))
+    channels, problems = _channels(header, units, units_in_row=not header.starts_with_data(time[0]))
     if header.has(VARIABLE, "value"):  # a row per pollutant, as openair's `to_narrow` gives
         flag, flag_name = _row_flag(header)
         meaning = partial(_by_name, units, flag_name)
-        channels.insert(
-            0, Channel("value", meaning, (VARIABLE, flag, f"{UNIT}?"), place, is_named_by_row=True)
-        )
+        channels.insert(0, Channel("value", meaning, (VARIABLE, flag, f"{UNIT}?"), is_named_by_row=True))
     if header.has("date", "site", "code", "source"):  # openair imports the networks' daily means
         channels = [replace(channel, hours=24) for channel in channels]
-    clock = clock_named(header.first(_ZONE))
+    clock = clock_named(header.first(ZONE))
     if problems and (name != "openair" or not channels):
         raise InputError(problems[0])
-    channels += _extra_channels(header, settings.extra_columns, place)
+    channels += _extra_channels(header, settings.extra_columns)
     return Layout(
         name,
         time,
         tuple(channels),
         site=(site,) if site else (),
+        only_site=header.stem,
         clock=clock,
         needs_zone=clock == "UTC",
         period="day?" if time == ("date",) or len(time) == 3 else "hour?",
         instrument=_INSTRUMENT,
-        name=_NAME,
+        name=NAME,
         area="area",
         notes=tuple(f"not read: {problem}" for problem in problems),
     )
@@ -81,7 +79,7 @@ def has_meaning(name: str) -> bool:
     if found := split_name(name):
         variable, rest = found
         return variable in POLLUTANTS or key(rest) in _FLAGS or conversion(variable, rest) is not None
-    about = SITE, STAMP, "date|hour|area|value", UNIT, VARIABLE, _INSTRUMENT, _NAME, _ZONE, *_FLAGS
+    about = SITE, STAMP, "date|hour|area|value", UNIT, VARIABLE, _INSTRUMENT, NAME, ZONE, *_FLAGS
     return bool(Header("", [name]).positions([*about, Layout.latitude, Layout.longitude]))
 
 
@@ -95,9 +93,7 @@ def time_columns(header: Header) -> tuple[Column, ...]:
     return next((fields[:count] for count in (5, 4, 3) if header.has(*fields[:count])), ())
 
 
-def _channels(
-    header: Header, units: dict[str, str], place: Place | None, units_in_row: bool
-) -> tuple[list[Channel], list[str]]:
+def _channels(header: Header, units: dict[str, str], units_in_row: bool) -> tuple[list[Channel], list[str]]:
     """A channel for each column that is named for a variable, and a complaint for each gas with no unit."""
     named = {index: found for index, name in enumerate(header.names) if (found := split_name(name))}
     flags = {variable: (at, key(rest)) for at, (variable, rest) in named.items() if _is_flag(header, rest)}
@@ -118,9 +114,7 @@ def _channels(
             raise InputError(f"two columns hold {variable}; drop one, or choose one in a mapping")
         flag, flag_name = flags.get(variable, _row_flag(header))
         meaning = partial(_meaning, variable, unit, SECOND_HOURS[variable] if second else None, flag_name)
-        channels[variable, target.column, second] = Channel(
-            index, meaning, (flag, UNIT if by_row else "?"), place
-        )
+        channels[variable, target.column, second] = Channel(index, meaning, (flag, UNIT if by_row else "?"))
     read = {(variable, second) for variable, _, second in channels}
     problems = _complaints(
         [(name, of, unit) for name, of, second, unit in unread if (of, second) not in read]
@@ -133,12 +127,12 @@ def _channels(
     return list(channels.values()), problems
 
 
-def _extra_channels(header: Header, names: tuple[str, ...], place: Place | None) -> list[Channel]:
+def _extra_channels(header: Header, names: tuple[str, ...]) -> list[Channel]:
     if taken := next(filter(has_meaning, names), None):
         raise InputError(f"`extra_columns` names {taken!r}, which the plain layout reads already")
     flag, flag_name = _row_flag(header)
     return [
-        Channel(at, partial(_meaning, extra_variable(name), None, None, flag_name), (flag, "?"), place)
+        Channel(at, partial(_meaning, extra_variable(name), None, None, flag_name), (flag, "?"))
         for name in names
         if (at := header.find(name)) is not None
     ]

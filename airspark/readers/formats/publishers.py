@@ -10,9 +10,9 @@ import numpy as np
 from airspark.air.calendar import HOUR
 from airspark.air.pollutants import SPECIES
 from airspark.readers import reasons
-from airspark.readers.cells import decimal_of, whole
+from airspark.readers.cells import Numbers, decimal_of, whole
 from airspark.readers.formats.names import by_name, variable_named
-from airspark.readers.layout import Channel, Correction, Header, Layout, Meaning, Place, as_written, cell, key
+from airspark.readers.layout import Channel, Header, Layout, Meaning, Place, as_written, cell, key
 
 POLLUTANT_CODES = {species.eea_code: name for name, species in SPECIES.items() if species.eea_code}
 # The standard times that are not UTC+1, by the start of a station's code.
@@ -173,7 +173,6 @@ def purpleair_layout(header: Header, corrects: bool) -> Layout | None:
     channels, notes = [], []
     # The download tool starts a file's name with the sensor's index, and ThingSpeak with its name.
     sensor = re.match(r"\d+(?= \d{4}-)|.+?(?=(?: B)? \()|.*", header.stem)
-    place = None if header.has(SENSOR) or not sensor else Place(sensor[0])
     labels = ("cf_1", "atm", "alt") if _labels_are_swapped(header) else _ESTIMATES
     for variable in ("pm25", "pm10"):
         for estimate, label in zip(_ESTIMATES, labels, strict=True):
@@ -183,13 +182,13 @@ def purpleair_layout(header: Header, corrects: bool) -> Layout | None:
             # On an SD card the name with no letter is channel A; in the API it is the mean of both.
             is_a = value == header.find(f"{name}_a") or header.has("mac_address")
             twin = header.find(f"{name}_b") if is_a else None
-            correction = None
-            if corrects and variable == "pm25" and estimate != "alt":
-                correction = Correction(partial(_epa_correction, estimate), HUMIDITY, ASSUMED_HUMIDITY)
-            else:
+            is_corrected = corrects and variable == "pm25" and estimate != "alt"
+            if not is_corrected:
                 notes.append(f"{header.names[value]} is the sensor's own estimate, and is not corrected")
             meaning = partial(Meaning, variable, "ug/m3")
-            channels.append(Channel(value, meaning, place=place, twin=twin, correction=correction))
+            derive = partial(_sensor_values, estimate if is_corrected else None)
+            sources = twin, HUMIDITY if is_corrected else None
+            channels.append(Channel(value, meaning, sources=sources, derive=derive))
             break
     if header.has("site"):
         return None
@@ -197,7 +196,8 @@ def purpleair_layout(header: Header, corrects: bool) -> Layout | None:
         CORRECTED if corrects else RAW,
         (TIME,),
         tuple(channels),
-        site=() if place else (SENSOR,),
+        site=(SENSOR,) if header.has(SENSOR) else (),
+        only_site=sensor[0] if sensor else "",
         site_id=whole,
         period="hour?",
         stamp="start",
@@ -217,6 +217,25 @@ def _labels_are_swapped(header: Header) -> bool:
     variable = "pm25" if header.has("created_at") else "pm1"
     found = header.positions(_spellings(variable, label) for label in ("atm", "cf_1"))
     return header.has("created_at|mac_address") and len(found) == 2 and found[0] < found[1]
+
+
+def _sensor_values(
+    estimate: str | None, own: Numbers, twin: Numbers | None, humidity: Numbers | None, notes: list[str]
+) -> Numbers:
+    """The mean of the two channels, or the one that reads; corrected, if the `estimate` is named."""
+    if twin:
+        a, b = (np.where(each.fault, np.nan, each.values) for each in (own, twin))
+        mean = (np.fmin(a, b) + np.fmax(a, b)) / 2
+        disagree = abs(a - b) > np.maximum(5, 0.7 * mean)  # so one of them is faulty
+        own = Numbers(mean, np.where(disagree, reasons.CODE[reasons.DISAGREE], own.fault))
+    if not estimate:
+        return own
+    percent = humidity.values if humidity else np.array(np.nan)
+    is_known = (percent >= 0) & (percent <= 100)
+    if (np.isfinite(own.values) & ~is_known).any():
+        notes.append(f"where it has no humidity, the correction assumes {ASSUMED_HUMIDITY}%")
+    percent = np.where(is_known, percent, ASSUMED_HUMIDITY)
+    return Numbers(_epa_correction(estimate, own.values, percent), own.fault)
 
 
 def _epa_correction(estimate: str, values: np.ndarray, humidity: np.ndarray) -> np.ndarray:

@@ -14,9 +14,9 @@ from airspark.air.calendar import HOUR
 from airspark.air.outlook import FROM_TIME, TOTALS
 from airspark.air.pollutants import SPECIES
 from airspark.air.standards import POLLUTANTS
-from airspark.air.units import MOLAR_MASS, conversion
+from airspark.air.units import MOLAR_MASS, conversion, impossible
 from airspark.errors import InputError
-from airspark.readers.outlook import STAMPS, possible
+from airspark.readers.outlook import STAMPS
 from airspark.readers.tables import reading
 
 EARTH_KM = 6371.0
@@ -186,7 +186,7 @@ def _converted(field: Field) -> tuple[str, np.ndarray]:
         raise InputError(f"its {field.variable} is in {field.unit!r}, which is not a known unit")
     values = target.apply(field.values * factor)
     if field.since is None or field.variable not in TOTALS:
-        return target.column, possible(target.column, values)
+        return target.column, np.where(impossible(target.column, values), np.nan, values)
     return target.column, values * ((field.time - field.since) / HOUR if field.is_mean else 1)
 
 

@@ -146,6 +146,22 @@ def _spans(variable: str, recent: np.ndarray, spans: dict[str, tuple[int, int]])
     return {f"{variable}.{name}": mean(recent[:, start:end]) for name, (start, end) in spans.items()}
 
 
+def aligned(sites: Sequence[str], days: range, grids: Iterable[tuple[str, int, Grid]]) -> Grid:
+    """Each `(site, first day, grid)` as a row of columns `[sites, days, ...]`."""
+    rows = {site: row for row, site in enumerate(sites)}
+    columns: Grid = {}
+    for site, first, grid in grids:
+        for name, values in grid.items():
+            start, stop = max(first, days.start), min(first + len(values), days.stop)
+            if start >= stop:
+                continue
+            if name not in columns:
+                columns[name] = np.full((len(sites), len(days), *values.shape[1:]), np.nan, values.dtype)
+            target = columns[name][rows[site]]
+            target[start - days.start : stop - days.start] = values[start - first : stop - first]
+    return columns
+
+
 @dataclass(frozen=True)
 class Panel:
     """Columns are `[sites, days]`, or `[sites, days, 24]` for hours, from `first_day` on."""
@@ -155,28 +171,6 @@ class Panel:
     first_day: int
     days: int
     columns: Grid
-
-    @classmethod
-    def of(
-        cls,
-        sites: Sequence[str],
-        positions: np.ndarray,
-        days: range,
-        grids: Iterable[tuple[str, int, Grid]],
-    ) -> "Panel":
-        """Align `(site, first day, grid)` on `days`."""
-        rows = {site: row for row, site in enumerate(sites)}
-        columns: Grid = {}
-        for site, first, grid in grids:
-            for name, values in grid.items():
-                start, stop = max(first, days.start), min(first + len(values), days.stop)
-                if start >= stop:
-                    continue
-                if name not in columns:
-                    columns[name] = np.full((len(sites), len(days), *values.shape[1:]), np.nan, values.dtype)
-                target = columns[name][rows[site]]
-                target[start - days.start : stop - days.start] = values[start - first : stop - first]
-        return cls(sites, positions, days.start, len(days), columns)
 
     @property
     def day_numbers(self) -> np.ndarray:

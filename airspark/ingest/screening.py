@@ -1,14 +1,15 @@
-"""Running the plausibility checks on some sites of the daily table, with their neighbours' evidence."""
+"""Running the checks on some sites of the daily table, with their neighbours' evidence."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from airspark.air.grid import Grid, delay
+from airspark.air.input_checks import HISTORY_DAYS, checked_weather
 from airspark.air.plausibility import (
     DAILY,
+    LOOK_BACK_DAYS,
     REJECTED,
     SPIKE,
     STUCK,
@@ -25,9 +26,10 @@ from airspark.air.plausibility import (
 )
 from airspark.air.space import distances
 from airspark.air.standards import POLLUTANTS, get_standard
+from airspark.air.units import WEATHER
 from airspark.air.windows import fill
 from airspark.config import Settings
-from airspark.store.tiles import SERIES, SPAN_DAYS, Grids, within
+from airspark.store.tiles import SERIES, SPAN_DAYS, Grids, Tiles, within
 
 NEIGHBOUR_KM = 100
 _NEIGHBOURS_AT_ONCE = 512
@@ -35,113 +37,120 @@ _OTHER_SIZE = {"pm25": ("pm10", 0.25), "pm10": ("pm25", 1)}  # and the least sha
 _KINDS = {"hourly": 24, "published": 1}  # readings a day
 
 
-@dataclass
+def accepted_weather(
+    tiles: Tiles, sites: Sequence[str], stations: Sequence[str], days: range, settings: Settings
+) -> tuple[Grid, Grid]:
+    """Each site's own that passes, with the gaps filled from the station that serves it; and its faults."""
+    read = range(days.start - HISTORY_DAYS, days.stop + 1)
+    own, borrowed = (
+        tiles.read(SERIES, names, read, lambda name: name.split(".")[0] in WEATHER)
+        for names in (sites, stations)
+    )
+    faults: Grid = {}
+    if "checks" not in settings.without:
+        faults = checked_weather(own, settings.issue_hour)
+        checked_weather(borrowed, settings.issue_hour)  # a station's faults are listed under its own name
+    own |= {name: fill(own[name], values) if name in own else values for name, values in borrowed.items()}
+    part = within(days, read)
+    return {name: own[name][:, part] for name in own}, {name: faults[name][:, part] for name in faults}
+
+
 class Screen:
-    """Takes the suspect readings out of some sites' series."""
+    """Takes the suspect readings out of some sites' series on some days."""
 
-    grids: Grids
-    settings: Settings
-    reviews: Sequence[Review]
-    sites: Sequence[str]
-    suspects: list[pd.DataFrame] = field(default_factory=list)  # a row per site, pollutant, day and check
-    spans_asked: set[int] = field(default_factory=set)  # where the verdicts depend on neighbours
-
-    def __post_init__(self) -> None:
-        self._standard = get_standard(self.settings.standard)
+    def __init__(
+        self, grids: Grids, settings: Settings, reviews: Sequence[Review], sites: Sequence[str], days: range
+    ) -> None:
+        self.grids, self.settings, self.reviews, self.sites, self.days = grids, settings, reviews, sites, days
+        # The last reading's verdict may rest on the rest of its issue day.
+        self._read = range(days.start - LOOK_BACK_DAYS - 1, days.stop + 1)
+        self._standard = get_standard(settings.standard)
         self._limits = {name: limits_of(name, self._standard) for name in POLLUTANTS}
 
-    def accepted(self, read: range, days: range) -> Grid:
-        """The pollutants' series columns on `days`, judged from the readings of the longer span `read`."""
+    def accepted(self) -> tuple[Grid, pd.DataFrame]:
+        """The pollutants' series that pass, and a row for each site, pollutant, day and check that failed."""
         series = self.grids.tiles.read(
-            SERIES, self.sites, read, lambda name: name.split(".")[0] in POLLUTANTS
+            SERIES, self.sites, self._read, lambda name: name.split(".")[0] in POLLUTANTS
         )
-        kept = {name: values[:, within(days, read)].copy() for name, values in series.items()}
+        kept = {name: values[:, within(self.days, self._read)].copy() for name, values in series.items()}
+        suspects = []
         for kind, per_day in _KINDS.items():
-            names = {name: f"{name}.{kind}" for name in POLLUTANTS if f"{name}.{kind}" in series}
-            columns = {name: series[column].reshape(len(self.sites), -1) for name, column in names.items()}
-            words = {name: reviewed(self.reviews, name, self.sites, read, per_day) for name in names}
-            for name, (_, rejected) in words.items():
-                columns[name][rejected] = np.nan
-            steps = slice((days.start - read.start) * per_day, (days.stop - read.start) * per_day)
-            found = self._checks(columns, {name: words[name][0] for name in names}, read, steps, per_day)
-            for name, (_, rejected) in words.items():
-                checks = found[name][:, steps]
-                checks[rejected[:, steps]] = REJECTED
-                self._hold(name, kept[names[name]].reshape(checks.shape), checks, days, per_day)
-                if per_day == 1 and (second := kept.get(f"{name}.published_second")) is not None:
-                    second[checks > 0] = np.nan
-        return kept
+            names = [name for name in POLLUTANTS if f"{name}.{kind}" in series]
+            columns = {name: series[f"{name}.{kind}"].reshape(len(self.sites), -1) for name in names}
+            pace = Pace.hourly(self.settings.issue_hour) if per_day > 1 else DAILY
+            for name, checks in self._checks(columns, pace):
+                values = kept[f"{name}.{kind}"].reshape(checks.shape)
+                if (is_held := (checks > 0) & ~np.isnan(values)).any():
+                    suspects.append(self._listed(name, values, checks * is_held, per_day))
+                values[is_held] = np.nan
+                if per_day == 1 and f"{name}.published_second" in kept:
+                    kept[f"{name}.published_second"][checks > 0] = np.nan
+        return kept, pd.concat(suspects) if suspects else pd.DataFrame()
 
-    def _checks(self, columns: Grid, confirmed: Grid, read: range, steps: slice, per_day: int) -> Grid:
-        """The check that each reading fails, or 0. Only those on `steps` are settled."""
-        if "checks" in self.settings.without:
-            return {name: np.zeros(values.shape, np.int8) for name, values in columns.items()}
-        pace = Pace.hourly(self.settings.issue_hour) if per_day > 1 else DAILY
-        verdicts = {name: judge(columns[name], pace, self._limits[name], confirmed[name]) for name in columns}
+    def _checks(self, columns: Grid, pace: Pace) -> Iterator[tuple[str, np.ndarray]]:
+        """Each pollutant, and the check that each of its readings on `days` fails, or 0."""
+        part = within(self.days, self._read)
+        steps = slice(part.start * pace.per_day, part.stop * pace.per_day)
+        verdicts, rejected = {}, {}
+        for name, values in columns.items():
+            confirmed, rejected[name] = reviewed(self.reviews, name, self.sites, self._read, pace.per_day)
+            values[rejected[name]] = np.nan
+            confirmed |= "checks" in self.settings.without
+            verdicts[name] = judge(values, pace, self._limits[name], confirmed)
         # Two channels of one instrument stick together, so neither vouches for the other.
         moving = {
             name: np.where(verdicts[name].unconfirmed > SPIKE, np.nan, columns[name]) for name in columns
         }
         for pollutant, own in verdicts.items():
             # A daily value that comes out later than this pollutant's is no evidence for it.
-            known = [name for name in columns if per_day > 1 or self._delay(name) <= self._delay(pollutant)]
+            known = [
+                name for name in columns if pace.per_day > 1 or self._delay(name) <= self._delay(pollutant)
+            ]
             evidence = {name: moving[name] for name in known} | {pollutant: columns[pollutant]}
             rows, at = np.nonzero(own.unconfirmed[:, steps])
             at += steps.start
-            is_stuck = own.unconfirmed[rows, at] == STUCK
-            self._settle_high(pollutant, own, evidence, pace, read, rows[~is_stuck], at[~is_stuck])
-            self._settle_stuck(pollutant, own, evidence, pace, read, rows[is_stuck], at[is_stuck])
-        return {name: own.checks for name, own in verdicts.items()}
+            doubt, fails = own.unconfirmed[rows, at], np.zeros(len(rows), bool)
+            is_low = doubt == STUCK
+            fails[is_low] = self._is_too_low(pollutant, evidence, pace, rows[is_low], at[is_low], own)
+            fails[~is_low] = self._is_alone(pollutant, evidence, pace, rows[~is_low], at[~is_low])
+            own.checks[rows[fails], at[fails]] = doubt[fails]
+            own.checks[rejected[pollutant]] = REJECTED
+            yield pollutant, own.checks[:, steps]
 
-    def _settle_high(
-        self,
-        pollutant: str,
-        own: Verdicts,
-        columns: Grid,
-        pace: Pace,
-        read: range,
-        rows: np.ndarray,
-        at: np.ndarray,
-    ) -> None:
-        """Fail the spikes and flat tops that neither another pollutant nor a neighbour supports."""
-        alone = ~other_pollutants_agree(pollutant, rows, at, columns, self._limits)
-        rows, at = rows[alone], at[alone]
-        values, alone = columns[pollutant][rows, at], np.ones(len(rows), bool)
-        for chosen, around in self._around(pollutant, pace, rows, at + read.start * pace.per_day, np.fmax):
-            alone[chosen] = ~neighbours_agree(values[chosen], around)
-        own.checks[rows[alone], at[alone]] = own.unconfirmed[rows[alone], at[alone]]
+    def _is_alone(
+        self, pollutant: str, columns: Grid, pace: Pace, rows: np.ndarray, at: np.ndarray
+    ) -> np.ndarray:
+        """Which spikes and flat tops neither another pollutant nor a neighbour supports."""
+        values = columns[pollutant][rows, at]
+        is_alone = ~other_pollutants_agree(pollutant, rows, at, columns, self._limits)
+        asking = np.flatnonzero(is_alone)
+        for chosen, around in self._around(pollutant, pace, rows[asking], at[asking], np.fmax):
+            is_alone[asking[chosen]] = ~neighbours_agree(values[asking[chosen]], around)
+        return is_alone
 
-    def _settle_stuck(
-        self,
-        pollutant: str,
-        own: Verdicts,
-        columns: Grid,
-        pace: Pace,
-        read: range,
-        rows: np.ndarray,
-        at: np.ndarray,
-    ) -> None:
-        """Fail those far below the neighbours, or else the other size of particles or the air before."""
+    def _is_too_low(
+        self, pollutant: str, columns: Grid, pace: Pace, rows: np.ndarray, at: np.ndarray, own: Verdicts
+    ) -> np.ndarray:
+        """Which are far below the neighbours, or else the other size of particles or the air before."""
         values, air = columns[pollutant][rows, at], np.full(len(rows), np.nan)
-        for chosen, around in self._around(pollutant, pace, rows, at + read.start * pace.per_day, np.fmin):
+        for chosen, around in self._around(pollutant, pace, rows, at, np.fmin):
             air[chosen] = usual_around(values[chosen], around)
         other, share = _OTHER_SIZE.get(pollutant, ("", 0))
         if other in columns:
             air = fill(air, share * self._limits[other].without_codes(columns[other][rows, at]))
         air = fill(air, own.before_fall[rows, at])
-        failed = is_too_low(values, air, own.is_sudden[rows, at], self._limits[pollutant])
-        own.checks[rows[failed], at[failed]] = STUCK
+        return is_too_low(values, air, own.is_sudden[rows, at], self._limits[pollutant])
 
     def _around(
-        self, pollutant: str, pace: Pace, rows: np.ndarray, steps: np.ndarray, extreme: np.ufunc
+        self, pollutant: str, pace: Pace, rows: np.ndarray, at: np.ndarray, extreme: np.ufunc
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some of the readings, and their neighbours' as `[readings, neighbours]`. `steps` count from 1970.
+        """Some of the readings, and their neighbours' as `[readings, neighbours]`.
 
         A span at a time, since only its doubted sites' neighbours are read.
         """
+        steps = at + self._read.start * pace.per_day  # from 1970
         spans = steps // (SPAN_DAYS * pace.per_day)
         for span in np.unique(spans):
-            self.spans_asked.add(int(span))
             chosen = np.flatnonzero(spans == span)
             doubted, which = np.unique(rows[chosen], return_inverse=True)
             times, when = np.unique(steps[chosen], return_inverse=True)
@@ -176,27 +185,21 @@ class Screen:
         for name, values in self.grids.tiles.read(SERIES, sites, days, kinds.__contains__).items():
             _, rejected = reviewed(self.reviews, pollutant, sites, days, kinds[name])
             values[rejected.reshape(values.shape)] = np.nan
-            found = values.reshape(len(sites), len(days) * pace.per_day, -1)[
-                :, near - days.start * pace.per_day
-            ]
+            by_step = values.reshape(len(sites), len(days) * pace.per_day, -1)
+            found = by_step[:, near - days.start * pace.per_day]
             result = extreme(result, extreme.reduce(self._limits[pollutant].without_codes(found), (2, 3)))
         return result
 
-    def _hold(
-        self, pollutant: str, values: np.ndarray, checks: np.ndarray, days: range, per_day: int
-    ) -> None:
-        """Blank the readings that fail a check, and list them under the issue day that judged them."""
-        rows, at = np.nonzero((checks > 0) & ~np.isnan(values))
-        if not len(rows):
-            return
-        hour = days.start * 24 + at * (24 // per_day)
+    def _listed(self, pollutant: str, values: np.ndarray, checks: np.ndarray, per_day: int) -> pd.DataFrame:
+        """The readings that fail a check, summed up under the issue day that judged them."""
+        rows, at = np.nonzero(checks)
+        hour = self.days.start * 24 + at * (24 // per_day)
         late = hour % 24 >= self.settings.issue_hour if per_day > 1 else self._delay(pollutant)
         keys = {"day": hour // 24 + late, "site": np.array(self.sites, object)[rows], "pollutant": pollutant}
         keys |= {"check": checks[rows, at], "hourly": per_day > 1}
         held = pd.DataFrame(keys | {"hour": hour, "value": values[rows, at]})
         sums = {"first": ("hour", "min"), "last": ("hour", "max"), "readings": ("hour", "size")}
-        self.suspects.append(held.groupby(list(keys), as_index=False).agg(**sums, highest=("value", "max")))
-        values[rows, at] = np.nan
+        return held.groupby(list(keys), as_index=False).agg(**sums, highest=("value", "max"))
 
     def _delay(self, pollutant: str) -> int:
         return delay(self._standard.statistic(pollutant).known_at, self.settings.issue_hour)

@@ -1,120 +1,68 @@
-"""Bringing the daily table up to date: only the blocks of sites, and the days, whose inputs changed.
+"""Bringing the daily table up to date, by redoing every site from the first day whose inputs changed.
 
-deliveries -> series -> (plausibility checks) -> grid, suspects, held-weather
+deliveries -> series -> (checks) -> grid, extents, suspects, held-weather
 outlooks   -> (checks) -> outlook, held-outlook
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
-from operator import call
-from typing import NamedTuple
+
+import pandas as pd
 
 from airspark import __version__
-from airspark.air.grid import MARGIN_DAYS
-from airspark.air.input_checks import HISTORY_DAYS
-from airspark.air.plausibility import EVERY_SITE, LOOK_BACK_DAYS, Review
+from airspark.air.daily import SiteSeries
+from airspark.air.grid import MARGIN_DAYS, aligned, series_columns, sites_grid
+from airspark.air.input_checks import HISTORY_DAYS, checked_outlook
+from airspark.air.outlook import outlook_grid
+from airspark.air.plausibility import Review
+from airspark.air.standards import get_standard
+from airspark.air.units import EXTRA
 from airspark.cluster.mapper import LocalExecutor, Mapper
 from airspark.config import Settings
-from airspark.ingest.blocks import OUTLOOK_REACH_DAYS, Written, write_grid, write_outlook, write_series
-from airspark.store.daily_index import DailyCache, Index, InputVersion
+from airspark.errors import InputError
+from airspark.ingest.monitors import write_extents
+from airspark.ingest.screening import Screen, accepted_weather
+from airspark.ingest.suspects import held_rows
+from airspark.store.daily_index import DailyCache, Index, Inputs
 from airspark.store.manifest import Delivery, Part
 from airspark.store.outlooks import Outlooks
-from airspark.store.parts import any_between, runs
+from airspark.store.parts import runs
 from airspark.store.readings import Readings, SiteCatalog
-from airspark.store.tiles import HELD_OUTLOOK, OUTLOOK, SERIES, Grids, Tiles, days_of, overlap
+from airspark.store.tiles import (
+    HELD_OUTLOOK,
+    HELD_WEATHER,
+    OUTLOOK,
+    SERIES,
+    SPAN_DAYS,
+    SUSPECTS,
+    Grids,
+    Tile,
+    TileKey,
+    Tiles,
+    days_of,
+    overlap,
+    shifted_layer,
+    spans_of,
+    widened,
+)
 
 BLOCK_SITES = 256
 BLOCK_ROWS = 1_000_000
-_OVERGROWN = 4 * BLOCK_ROWS
-_ALL_SITES = "", "\U0010ffff"
+_OVERGROWN_ROWS = 4 * BLOCK_ROWS
+_READINGS_AT_ONCE = 1_500_000  # of one variable, which bounds the memory of a task
+_ROWS_WITHOUT_SPARK = 500_000  # take about as long here as a Spark job takes to start and end
 
 # A small network has few days to learn from. Cut at other hours, they show the same weather anew.
 SHIFTS = (-3, 3)
 _SHIFT_UP_TO_SITES = 100
-_LAYOUT = 2  # Raise this when a column's meaning or a check changes between releases.
-_OUTLOOK_LAYERS = OUTLOOK, HELD_OUTLOOK
-_ROWS_WITHOUT_SPARK = 500_000  # take about as long here as a Spark job takes to start and end
+_LAYOUT = 3  # Raise this when a column's meaning or a check changes between releases.
+_READING_REACH_DAYS = MARGIN_DAYS + 2  # a reading may also decide the verdicts of the rest of its issue day
+_OUTLOOK_REACH_DAYS = 10  # a day's outlook columns depend on no outlook for a time further from it
+_FIRST_OUTLOOKS = 8
 
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
-
-
-def delivery_stamps(delivery: Delivery, *read_as: object) -> list[InputVersion]:
-    """One per run of changed days. Compaction leaves their keys alone, but the loss of a part does not."""
-    if not delivery.parts:
-        return []
-    sites = min(part.first_site for part in delivery.parts), max(part.last_site for part in delivery.parts)
-    return [
-        InputVersion(digest(delivery.hash, len(delivery.parts), days, *read_as), days[0], days[-1], *sites)
-        for days in delivery.changed_days
-    ]
-
-
-def review_stamp(review: Review, number: int) -> InputVersion:
-    days, sites = review.steps(1), _ALL_SITES if review.site == EVERY_SITE else (review.site, review.site)
-    return InputVersion(digest(review.model_dump_json(), number), days.start, days.stop - 1, *sites)
-
-
-def changed(old: Sequence[InputVersion], new: Sequence[InputVersion]) -> list[InputVersion]:
-    """Those that came or went, and enough of the others that the rest keep their order."""
-    ranks, steady, last = {stamp.key: rank for rank, stamp in enumerate(old)}, set(), -1
-    for stamp in new:
-        if ranks.get(stamp.key, -1) > last:
-            steady.add(stamp.key)
-            last = ranks[stamp.key]
-    return [stamp for stamp in (*old, *new) if stamp.key not in steady]
-
-
-def days_touched(stamps: Iterable[InputVersion], ids: Sequence[str] | None = None) -> list[range]:
-    """The days of those `stamps` that bear on any of the sorted `ids`, or on any site at all."""
-    return merged(
-        range(stamp.first_day, stamp.last_day + 1)
-        for stamp in stamps
-        if ids is None or any_between(ids, stamp.first_site, stamp.last_site)
-    )
-
-
-def merged(spans: Iterable[range], before: int = 0, after: int = 0) -> list[range]:
-    """The days of `spans` and so many before and after them, as ranges that are in order and apart."""
-    result: list[range] = []
-    for start, stop in sorted((span.start - before, span.stop + after) for span in spans if span):
-        if result and start <= result[-1].stop:
-            start, stop = result[-1].start, max(stop, result.pop().stop)
-        result.append(range(start, stop))
-    return result
-
-
-def plan_blocks(old: Sequence[list[str]], sites: Sequence[str], network: SiteCatalog) -> list[list[str]]:
-    """Sites keep their blocks, and new ones join the last, until a block outgrows a task's memory."""
-    if any(len(block) > 1 and sum(network.rows.get(site, 0) for site in block) > _OVERGROWN for block in old):
-        old = []
-    placed = {site for block in old for site in block}
-    if not (new := [site for site in sites if site not in placed]):
-        return list(old)
-    least = BLOCK_ROWS // BLOCK_SITES
-    waiting = [*(old[-1] if old else []), *new]
-    return [*old[:-1], *runs({site: max(network.rows.get(site, 0), least) for site in waiting}, BLOCK_ROWS)]
-
-
-def describe(sites: Sequence[str], network: SiteCatalog, positions: dict[str, tuple[float, float]]) -> str:
-    """A digest of all that a block's tiles depend on apart from the deliveries and the settings."""
-    return digest(
-        [
-            (
-                network.ids(site),
-                network.zone_name(site),
-                network.offsets.get(site, [None])[0],
-                network.weather_station(site),
-                network.ids(network.weather_station(site)),
-                positions.get(site),
-            )
-            for site in sites
-        ]
-    )
+Unread = dict[str, str]  # why each site could not be read
 
 
 @dataclass(frozen=True)
@@ -129,31 +77,63 @@ class Sources:
     check: Callable[[Iterable[Part]], None] = lambda parts: None  # of those that are about to be read
 
 
-class _Task(NamedTuple):
-    run: Callable[[], Written]
-    block: int
-    writes: Callable[[str], bool]  # which layers
-    rows: float
-
-
-def update(
-    cache: DailyCache, sources: Sources, settings: Settings, cluster: Callable[[], Mapper]
-) -> dict[str, str]:
+def update(cache: DailyCache, sources: Sources, settings: Settings, cluster: Callable[[], Mapper]) -> Unread:
     """Update `cache.index`. Returns why each site that could not be read was left out.
 
     `cluster` is called only if there is more work than this process does quickly.
     """
-    plan = _Plan(cache, sources, settings)
-    failed: dict[str, str] = {}
-    for task, written in _run(plan.tiles, plan.loading_tasks(), cluster, "Reading each site's series"):
-        if written.failed:
-            failed |= written.failed
-            plan.index.descriptions[task.block] = ""  # so that it is tried again
-    for task, written in _run(plan.tiles, plan.grid_tasks(), cluster, "Computing daily values"):
-        plan.shared |= {(task.block, span) for span in written.shared}
-    plan.index.tiles, plan.index.shared = sorted(plan.tiles.files.items()), sorted(plan.shared)
-    cache.index = plan.index
-    return failed
+    network, positions = sources.readings.network, positions_of(sources.readings)
+    shifts = SHIFTS if len(positions) <= _SHIFT_UP_TO_SITES else ()
+    shape = settings.standard, settings.issue_hour, settings.horizons, shifts, "checks" in settings.without
+    old = cache.index
+    if old.key != _key(shape, old.blocks, sources.readings) or _is_overgrown(old.blocks, network):
+        old = Index()
+    blocks = _with_new_sites(old.blocks, _sites(sources), network)
+    tiles = Tiles(cache.folder, cache.prefix, blocks, dict(old.tiles))
+    index = Index(
+        key=_key(shape, blocks, sources.readings),
+        blocks=blocks,
+        reading_inputs=_reading_inputs(sources),
+        outlook_inputs=_outlook_inputs(sources),
+    )
+
+    unread: Unread = {}
+    if stale := index.reading_inputs.changed_since(old.reading_inputs):
+        # A delivery's days are those of its own time stamps, which may be a day off standard time.
+        slack = 1 if network.offsets else 0
+        days = widened(stale, slack)
+        readings = sources.readings.only(_from_day(sources.readings.deliveries, days.start - slack))
+        sources.check(readings.reader.parts)
+        rows = sum(part.rows for part in readings.reader.parts)
+        unread = _run(
+            partial(_write_series, days, readings), tiles, rows, cluster, "Reading each site's series"
+        )
+        if unread:  # The next update will miss this input, and so try these days again.
+            index.reading_inputs.first_days["unread"] = stale.start
+
+        days = widened(days, _READING_REACH_DAYS)
+        stations = {site: network.weather_station(site) for site in tiles.rows}
+        write = partial(_write_grid, days, positions, stations, sources.reviews, shifts, settings)
+        share = len(days) / max(len(days), len(index.reading_inputs.changed_since(Inputs())))
+        _run(write, tiles, share * sum(network.rows.values()), cluster, "Computing daily values")
+
+    # An outlook may serve a new site on any day of the past.
+    done = old.outlook_inputs if blocks == old.blocks else Inputs()
+    if stale := index.outlook_inputs.changed_since(done):
+        days = widened(stale, 2 * _OUTLOOK_REACH_DAYS)
+        # The other files of a run bear on a row's length and rain, so more are loaded.
+        deliveries = _from_day(
+            sources.outlooks.deliveries, days.start - 3 * _OUTLOOK_REACH_DAYS - HISTORY_DAYS
+        )
+        outlooks = Outlooks(sources.outlooks.reader.folder, deliveries, network, settings)
+        rows = len(tiles.rows) * (10_000 + 100 * len(days))  # as many readings take as long to load
+        _run(
+            partial(_write_outlook, days, outlooks, settings), tiles, rows, cluster, "Laying out the outlooks"
+        )
+
+    index.tiles = sorted(tiles.files.items())
+    cache.index = index
+    return unread
 
 
 def positions_of(readings: Readings) -> dict[str, tuple[float, float]]:
@@ -161,147 +141,188 @@ def positions_of(readings: Readings) -> dict[str, tuple[float, float]]:
     return dict(zip(sites["site"], zip(sites["latitude"], sites["longitude"], strict=True), strict=True))
 
 
-class _Plan:
-    """The new index, less its tiles, and the tasks that write those."""
+def _key(shape: tuple, blocks: Sequence[Sequence[str]], readings: Readings) -> str:
+    """A digest of all that the blocks' tiles depend on, apart from deliveries and reviews."""
+    network, positions = readings.network, positions_of(readings)
+    described = [
+        (
+            network.ids(site),
+            network.zone_name(site),
+            network.offsets.get(site, [None])[0],
+            network.ids(network.weather_station(site)),
+            positions.get(site),
+        )
+        for sites in blocks
+        for site in sites
+    ]
+    return _digest(__version__, _LAYOUT, shape, described)
 
-    def __init__(self, cache: DailyCache, sources: Sources, settings: Settings) -> None:
-        self.sources, self.settings, self.network = sources, settings, sources.readings.network
-        self.positions = positions_of(sources.readings)
-        self.shifts = SHIFTS if len(self.positions) <= _SHIFT_UP_TO_SITES else ()
-        shape = settings.standard, settings.issue_hour, settings.horizons, self.shifts
-        key = digest(__version__, _LAYOUT, shape, "checks" in settings.without)
-        self.old = old = cache.index if cache.index.settings == key else Index()
-        blocks = plan_blocks(old.blocks, self._sites(), self.network)
-        descriptions = [describe(sites, self.network, self.positions) for sites in blocks]
-        self.index = Index(settings=key, blocks=blocks, descriptions=descriptions)
-        self.index.readings, self.index.outlooks = self._reading_stamps(), self._outlook_stamps()
-        self.kept = {
-            block for block, each in enumerate(descriptions) if each in old.descriptions[block : block + 1]
-        }
-        files = {place: tile for place, tile in old.tiles if place.block in self.kept}
-        self.tiles = Tiles(cache.folder, cache.prefix, blocks, files)
-        self.shared = {(block, span) for block, span in old.shared if block in self.kept}
-        # A delivery's days are those of its own time stamps, which may be a day off standard time.
-        self.slack = 1 if self.network.offsets else 0
-        self.extent = merged(days_touched(old.readings + self.index.readings), self.slack, self.slack)
-        self.ids = [sorted(name for site in sites for name in self.network.ids(site)) for sites in blocks]
-        news = changed(old.readings, self.index.readings)
-        self.stale = [
-            _clipped(merged(days_touched(news, ids), self.slack, self.slack), self.extent)
-            if block in self.kept
-            else self.extent
-            for block, ids in enumerate(self.ids)
-        ]
 
-    def loading_tasks(self) -> list[_Task]:
-        return [*self._series_tasks(), *self._outlook_tasks()]
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
-    def grid_tasks(self) -> list[_Task]:
-        """A reading bears on its site's verdicts for months, and so on those that borrow its weather."""
-        grids, tasks = Grids("", self.tiles, self.positions), []
-        reach = MARGIN_DAYS + 2
-        anywhere = merged((days for stale in self.stale for days in stale), reach, reach + HISTORY_DAYS)
-        limits, all_days = merged(self.extent, reach, reach), sum(map(len, self.extent))
-        for block, sites in enumerate(self.index.blocks):
-            own = merged(self.stale[block], reach, reach + LOOK_BACK_DAYS)
-            asked = merged((days_of(span) for each, span in self.shared if each == block), reach, reach)
-            if stale := _clipped(merged([*own, *_clipped(anywhere, asked)]), limits):
-                stations = [self.network.weather_station(site) for site in sites]
-                run = partial(
-                    write_grid,
-                    grids,
-                    block,
-                    stale,
-                    stations,
-                    self.sources.reviews,
-                    self.shifts,
-                    self.settings,
-                )
-                rows = sum(self.network.rows.get(site, 0) for site in sites) * sum(map(len, stale)) / all_days
-                tasks.append(_Task(run, block, lambda layer: layer not in (SERIES, *_OUTLOOK_LAYERS), rows))
-        return tasks
 
-    def _series_tasks(self) -> list[_Task]:
-        readings, tasks = self.sources.readings, []
-        by_days = {
-            stale: _during(readings.deliveries, merged(stale, self.slack, self.slack))
-            for stale in set(map(tuple, self.stale))
-        }
-        subsets = {stale: readings.only(deliveries) for stale, deliveries in by_days.items()}
-        for block, stale in enumerate(self.stale):
-            if stale:
-                some = subsets[tuple(stale)]
-                near = [
-                    p for p in some.reader.parts if any_between(self.ids[block], p.first_site, p.last_site)
-                ]
-                self.sources.check(near)
-                own = sum(self.network.rows.get(site, 0) for site in self.index.blocks[block])
-                rows = min(own, sum(part.rows for part in near))
-                run = partial(write_series, self.tiles, block, stale, some)
-                tasks.append(_Task(run, block, SERIES.__eq__, rows))
-        return tasks
+def _sites(sources: Sources) -> list[str]:
+    """The chosen ones and their weather stations, in order."""
+    everyone = sources.readings.sites["site"].tolist()
+    chosen = set(everyone if sources.sites is None else sources.sites)
+    chosen |= set(map(sources.readings.network.weather_station, chosen))
+    return [site for site in everyone if site in chosen]
 
-    def _outlook_tasks(self) -> list[_Task]:
-        outlooks, reach, tasks = self.sources.outlooks, OUTLOOK_REACH_DAYS, []
-        everyone = set(range(len(self.index.blocks)))
-        news = changed(self.old.outlooks, self.index.outlooks)
-        for blocks, stamps in ((self.kept, news), (everyone - self.kept, self.index.outlooks)):
-            if blocks and (stale := merged(days_touched(stamps), reach, 2 * reach + HISTORY_DAYS)):
-                # The other files of a run bear on a row's length and rain, so more are loaded.
-                deliveries = _during(outlooks.deliveries, merged(stale, 3 * reach + HISTORY_DAYS, 3 * reach))
-                some = Outlooks(outlooks.reader.folder, deliveries, self.network, self.settings)
-                for block in sorted(blocks):
-                    run = partial(write_outlook, self.tiles, block, stale, some, self.settings)
-                    # A site's outlook takes about as long to load as this many readings.
-                    rows = len(self.index.blocks[block]) * (10_000 + 100 * sum(map(len, stale)))
-                    tasks.append(_Task(run, block, _OUTLOOK_LAYERS.__contains__, rows))
-        return tasks
 
-    def _sites(self) -> list[str]:
-        chosen = set(self.positions if self.sources.sites is None else self.sources.sites)
-        chosen |= set(map(self.network.weather_station, chosen))
-        return [site for site in self.positions if site in chosen]
+def _is_overgrown(blocks: Sequence[Sequence[str]], network: SiteCatalog) -> bool:
+    """Whether a block that can be split has outgrown a task's memory."""
+    sizes = (sum(network.rows.get(site, 0) for site in sites) for sites in blocks if len(sites) > 1)
+    return max(sizes, default=0) > _OVERGROWN_ROWS
 
-    def _reading_stamps(self) -> list[InputVersion]:
-        sources = self.sources
-        stamps = [
-            delivery_stamps(each, sources.read_with.get(each.hash)) for each in sources.readings.deliveries
-        ]
-        return [
-            *chain(*stamps),
-            *map(review_stamp, sources.reviews, range(len(sources.reviews))),
-        ]
 
-    def _outlook_stamps(self) -> list[InputVersion]:
-        outlooks, read_with = self.sources.outlooks, self.sources.read_with
-        stamps = [
-            delivery_stamps(each, read_with.get(each.hash), delay)
-            for each, delay in zip(outlooks.deliveries, outlooks.delays, strict=True)
-        ]
-        return list(chain(*stamps))
+def _with_new_sites(blocks: list[list[str]], sites: Sequence[str], network: SiteCatalog) -> list[list[str]]:
+    """Sites keep their places. New ones join the last block if they fit in it."""
+    rows = {site: max(network.rows.get(site, 0), BLOCK_ROWS // BLOCK_SITES) for site in sites}
+    placed = {site for block in blocks for site in block}
+    new = [site for site in sites if site not in placed]
+    if blocks and sum(rows.get(site, 0) for site in blocks[-1] + new) <= BLOCK_ROWS:
+        return [*blocks[:-1], blocks[-1] + new]
+    return [*blocks, *runs({site: rows[site] for site in new}, BLOCK_ROWS)]
+
+
+def _reading_inputs(sources: Sources) -> Inputs:
+    inputs = Inputs()
+    for delivery in sources.readings.deliveries:
+        _add_delivery(inputs, delivery, sources.read_with.get(delivery.hash))
+    first_day = min(inputs.first_days.values(), default=0)
+    for number, review in enumerate(sources.reviews):
+        inputs.first_days[_digest(review.model_dump_json(), number)] = max(first_day, review.steps(1).start)
+    return inputs
+
+
+def _outlook_inputs(sources: Sources) -> Inputs:
+    inputs = Inputs()
+    for delivery, delay in zip(sources.outlooks.deliveries, sources.outlooks.delays, strict=True):
+        _add_delivery(inputs, delivery, sources.read_with.get(delivery.hash), delay)
+    return inputs
+
+
+def _add_delivery(inputs: Inputs, delivery: Delivery, *read_as: object) -> None:
+    """One input per run of changed days. Compaction leaves their keys alone, but the loss of a part does not."""
+    for days in delivery.changed_days if delivery.parts else ():
+        inputs.first_days[_digest(delivery.hash, len(delivery.parts), days, *read_as)] = days.start
+        inputs.last_day = max(inputs.last_day, days[-1])
+
+
+def _from_day(deliveries: Sequence[Delivery], day: int) -> list[Delivery]:
+    return [each for each in deliveries if any(days.stop > day for days in each.changed_days)]
 
 
 def _run(
-    tiles: Tiles, tasks: Sequence[_Task], cluster: Callable[[], Mapper], label: str
-) -> list[tuple[_Task, Written]]:
-    """Run the tasks, and put the layers that each wrote into `tiles`."""
-    rows = [task.rows for task in tasks]
-    mapper = cluster() if len(tasks) > 1 and sum(rows) > _ROWS_WITHOUT_SPARK else LocalExecutor()
-    results = list(zip(tasks, mapper.map(call, [task.run for task in tasks], rows, label), strict=True))
-    for task, written in results:
-        for place in [
-            place for place in tiles.files if place.block == task.block and task.writes(place.layer)
-        ]:
-            del tiles.files[place]
-        tiles.files.update({place: tile for place, tile in written.files.items() if task.writes(place.layer)})
-    return results
+    write: Callable[[Tiles, int], Unread],
+    tiles: Tiles,
+    rows: float,
+    cluster: Callable[[], Mapper],
+    label: str,
+) -> Unread:
+    """Call `write` for each block, and put what it wrote into `tiles`. `rows` tell how much work that is."""
+    blocks = range(len(tiles.blocks))
+    mapper = cluster() if len(blocks) > 1 and rows > _ROWS_WITHOUT_SPARK else LocalExecutor()
+    results = mapper.map(partial(_write_block, write, tiles), blocks, label=label)
+    unread: Unread = {}
+    tiles.files.clear()
+    for files, failed in results:
+        tiles.files.update(files)
+        unread |= failed
+    return unread
 
 
-def _during(deliveries: Sequence[Delivery], spans: Sequence[range]) -> list[Delivery]:
-    return [
-        each for each in deliveries if any(overlap(days, own) for days in spans for own in each.changed_days)
-    ]
+def _write_block(
+    write: Callable[[Tiles, int], Unread], tiles: Tiles, block: int
+) -> tuple[dict[TileKey, Tile], Unread]:
+    own = replace(tiles, files=dict(tiles.files))
+    unread = write(own, block)
+    return {key: tile for key, tile in own.files.items() if key.block == block}, unread
 
 
-def _clipped(spans: Sequence[range], limits: Sequence[range]) -> list[range]:
-    return merged(overlap(days, limit) for days in spans for limit in limits)
+def _pieces(days: range, readings_a_day: int) -> Iterator[range]:
+    """The days, cut where tiles end so that each piece fits in memory."""
+    count = max(1, _READINGS_AT_ONCE // (readings_a_day * SPAN_DAYS))
+    for span in spans_of(days)[::count]:
+        yield overlap(days, range(days_of(span).start, days_of(span + count).start))
+
+
+def _write_series(stale: range, readings: Readings, tiles: Tiles, block: int) -> Unread:
+    """Resolve the deliveries to one value per site, variable and hour or day."""
+    sites, unread = tiles.blocks[block], Unread()
+    loaded = [(each.site, each.first_day, series_columns(each)) for each in _load(readings, sites, unread)]
+    is_hourly = any(name.endswith(".hourly") for *_, columns in loaded for name in columns)
+    for days in _pieces(stale, len(sites) * (24 if is_hourly else 1)):
+        tiles.write(SERIES, block, days, aligned(sites, days, loaded))
+    return unread
+
+
+def _load(readings: Readings, sites: Sequence[str], unread: Unread) -> list[SiteSeries]:
+    """One bad site must not take its block with it, so after a failure they are loaded singly."""
+    try:
+        return list(readings.load(sites, borrow_weather=False))
+    except InputError as error:
+        if len(sites) > 1:
+            return [series for site in sites for series in _load(readings, [site], unread)]
+        unread[sites[0]] = str(error)
+        return []
+
+
+def _write_grid(
+    stale: range,
+    positions: Mapping[str, tuple[float, float]],
+    station_of: Mapping[str, str],
+    reviews: Sequence[Review],
+    shifts: Sequence[int],
+    settings: Settings,
+    tiles: Tiles,
+    block: int,
+) -> Unread:
+    """Check the series, and reduce what passes to a row a day."""
+    sites, standard = tiles.blocks[block], get_standard(settings.standard)
+    stations = [station_of[site] for site in sites]
+    is_hourly = tiles.has_column(SERIES, block, stale, ".hourly") or any(stations)
+    for days in _pieces(stale, len(sites) * (24 if is_hourly else 1)):
+        wide = widened(days, MARGIN_DAYS)
+        pollutants, suspects = Screen(Grids("", tiles, positions), settings, reviews, sites, wide).accepted()
+        weather, faults = accepted_weather(tiles, sites, stations, wide, settings)
+        extras = tiles.read(SERIES, sites, wide, lambda name: name.startswith(EXTRA))
+        series = pollutants | weather | extras
+        for hours in (0, *shifts):
+            tiles.write(
+                shifted_layer(hours), block, days, sites_grid(series, standard, settings.issue_hour, hours)
+            )
+        tiles.write_rows(SUSPECTS, block, days, suspects)
+        tiles.write_rows(HELD_WEATHER, block, days, held_rows(faults, sites, wide))
+        write_extents(tiles, block, spans_of(days))
+    return {}
+
+
+def _write_outlook(stale: range, outlooks: Outlooks, settings: Settings, tiles: Tiles, block: int) -> Unread:
+    """Lay out what had been said about the coming days by each issue time."""
+    sites = tiles.blocks[block]
+    for days in _pieces(stale, 4 * len(sites)):
+        judged = range(days.start - _OUTLOOK_REACH_DAYS, days.stop)  # an older run may still serve
+        near = range(judged.start - HISTORY_DAYS, days.stop + _OUTLOOK_REACH_DAYS)
+        grids, faults = [], []
+        for site, rows in _each_outlook(outlooks, sites, near):
+            if "checks" not in settings.without:
+                rows, found = checked_outlook(rows, judged, settings.issue_hour)
+                faults.append((site, judged.start, found))
+            grids.append((site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons)))
+        tiles.write(OUTLOOK, block, days, aligned(sites, days, grids))
+        tiles.write_rows(HELD_OUTLOOK, block, days, held_rows(aligned(sites, days, faults), sites, days))
+    return {}
+
+
+def _each_outlook(
+    outlooks: Outlooks, sites: Sequence[str], days: range
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """A few sites first, and then as many at a time as their size allows."""
+    count = _FIRST_OUTLOOKS
+    while sites:
+        loaded, sites = outlooks.load(sites[:count], days), sites[count:]
+        yield from loaded.items()
+        largest = max(map(len, loaded.values()), default=_READINGS_AT_ONCE)
+        count = max(_FIRST_OUTLOOKS, _READINGS_AT_ONCE // largest)

@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -21,24 +20,30 @@ from airspark.store.tiles import Tile, TileKey, Tiles
 from airspark.store.transaction import Transaction
 
 
-class InputVersion(NamedTuple):
-    """One input of the table, and the days and sites that it bears on."""
+class Inputs(BaseModel):
+    """The deliveries and reviews that some layers were made from."""
 
-    key: str
-    first_day: int
-    last_day: int
-    first_site: str
-    last_site: str
+    first_days: dict[str, int] = {}  # by each one's digest, in winning order: the first day that it bears on
+    last_day: int = -(2**31)  # that any bears on
+
+    def changed_since(self, old: "Inputs") -> range:
+        """The days from the first input that came, went or moved, up to the last day of either."""
+        old_ranks = {key: rank for rank, key in enumerate(old.first_days)}
+        changed, last_rank = old.first_days | self.first_days, -1
+        for key in self.first_days:
+            if old_ranks.get(key, -1) > last_rank:
+                last_rank = old_ranks[key]
+                del changed[key]
+        stop = max(old.last_day, self.last_day) + 1
+        return range(min(changed.values(), default=stop), stop)
 
 
 class Index(BaseModel):
-    settings: str = ""  # a digest of those that every tile depends on
+    key: str = ""  # a digest of the settings and the sites' descriptions, which every tile depends on
     blocks: list[list[str]] = []
-    descriptions: list[str] = []  # for each block, a digest of its sites' ids, zones and places
-    readings: list[InputVersion] = []  # deliveries and then reviews, in winning order
-    outlooks: list[InputVersion] = []
+    reading_inputs: Inputs = Inputs()
+    outlook_inputs: Inputs = Inputs()
     tiles: list[tuple[TileKey, Tile]] = []
-    shared: list[tuple[int, int]] = []  # the blocks and spans whose grids depend on other sites' readings
 
 
 @dataclass

@@ -57,6 +57,10 @@ def overlap(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
+def widened(days: range, by: int) -> range:
+    return range(days.start - by, days.stop + by)
+
+
 def within(part: range, whole: range) -> slice:
     """Where some days are in an array over the `whole`."""
     return slice(part.start - whole.start, part.stop - whole.start)
@@ -132,11 +136,8 @@ class Tiles:
         """Replace a layer's sparse rows of a block's `days`. They are kept in order."""
         for span in spans_of(days):
             shared = overlap(days, days_of(span))
-            bounds = shared.start, shared.stop - 1
-            pieces = [
-                old[~old["day"].between(*bounds)] for old in self.read_rows(layer, block, days_of(span))
-            ]
-            pieces += [rows[rows["day"].between(*bounds)]] if len(rows) else []
+            pieces = [old[~old["day"].isin(shared)] for old in self.read_rows(layer, block, days_of(span))]
+            pieces += [rows[rows["day"].isin(shared)]] if len(rows) else []
             batch = None
             if pieces := [piece for piece in pieces if len(piece)]:
                 merged = pd.concat(pieces).sort_values(list(pieces[0].columns))
@@ -177,7 +178,8 @@ class Tiles:
             if wanted(name):
                 column = batch[name]
                 offsets = column.offsets.to_numpy()
-                stored = np.where(offsets[1:] > offsets[:-1], offsets[:-1] // np.prod(shape), -1)
+                stored = np.full(len(self.blocks[place.block]), -1)  # sites may have joined since
+                stored[: len(column)] = np.where(np.diff(offsets) > 0, offsets[:-1] // np.prod(shape), -1)
                 yield name, stored, column.values.to_numpy().reshape(-1, *shape)
 
     def _put(self, place: TileKey, batch: pa.RecordBatch | None) -> None:
@@ -221,7 +223,8 @@ def _checksum(content: pa.Buffer) -> int:
 
 
 def shifted_layer(hours: int) -> str:
-    return f"{GRID}{hours:+}h"
+    """The grid with midnight moved by so many hours."""
+    return f"{GRID}{hours:+}h" if hours else GRID
 
 
 @dataclass(frozen=True)

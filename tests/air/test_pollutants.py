@@ -33,6 +33,6 @@ def test_the_guides_one_row_adds_a_pollutant(tmp_path):
 
     forecast = pd.read_csv(tmp_path / "out/forecast.csv")
     assert set(zip(forecast["pollutant"], forecast["unit"], strict=True)) == {("nh3", "ug/m3")}
-    assert forecast["value"].to_numpy() == pytest.approx(20 * 17.031 / 24.465, rel=0.1)
+    assert forecast["forecast"].to_numpy() == pytest.approx(20 * 17.031 / 24.465, rel=0.1)
     assert pd.read_csv(tmp_path / "out/suspects.csv")[["site", "check"]].values.tolist() == [["b", "spike"]]
     assert "Ammonia" in (tmp_path / "out/report.html").read_text()

@@ -126,6 +126,17 @@ def test_an_updated_table_equals_a_rebuilt_one(table, daily, issue_hour):
         table.assert_as_rebuilt()
 
 
+def test_a_site_joins_a_block_without_its_old_tiles_being_rewritten(table):
+    rows = simulated(daily=True)
+    first, second, *_ = rows["site"].unique()
+    table.deliver(between(rows, "2024-01-01", "2024-12-30", second))
+    before = table.days().grids.tiles.files
+    table.deliver(between(rows, NEW_YEAR, NEW_YEAR, first))
+    tiles = table.assert_as_rebuilt().grids.tiles
+    assert tiles.blocks == [[second, first]]
+    assert tiles.files["grid", 0, 77] == before["grid", 0, 77]
+
+
 def test_new_outlooks_settings_and_weather_stations_reach_an_updated_table(table):
     rows = simulated(daily=True)
     first, *_, fifth = rows["site"].unique()
@@ -166,14 +177,18 @@ def test_a_table_in_an_object_store_is_kept_swept_and_read_alike(table):
         assert len(store.names("daily")) == len(cache.index.tiles) + 1
 
 
-def test_a_new_day_rewrites_only_the_last_tiles_of_its_block_and_no_news_rewrites_none(table):
+def test_a_new_day_rewrites_only_the_last_tiles_and_no_news_rewrites_none(table):
     rows = simulated(daily=True)
     table.deliver(between(rows, "2024-01-01", "2024-12-30"))
     before = table.days().grids.tiles.files
     assert table.days(until=20_000).grids.tiles.files == before
     table.deliver(between(rows, NEW_YEAR, NEW_YEAR, rows["site"].iloc[0]))
     rewritten = [place for place, tile in table.days().grids.tiles.files.items() if before[place] != tile]
-    assert sorted(rewritten) == [("extents", 0, 0), ("grid", 0, 78), ("series", 0, 78)]
+    assert {(place.layer, place.span) for place in rewritten} == {
+        ("extents", 0),
+        ("grid", 78),
+        ("series", 78),
+    }
 
 
 def test_a_blocks_grid_is_each_sites_own(table):

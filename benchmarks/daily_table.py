@@ -45,7 +45,7 @@ def main() -> None:
             readings = Readings(folder, deliveries, settings)
             sources = Sources(readings, read_outlooks(LocalExecutor(), readings.network, folder, settings))
             start = time.process_time()
-            updated_days(LocalExecutor, cache, sources, settings, folder, None)
+            updated_days(lambda _: LocalExecutor(), cache, sources, settings, folder, None)
             print(f"| {name} | {time.process_time() - start:.2f} |", flush=True)
 
 

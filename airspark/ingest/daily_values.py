@@ -17,7 +17,7 @@ from airspark.air.daily import SiteSeries, daily_values, second_values
 from airspark.air.plausibility import at_fault_code, limits_of
 from airspark.air.standards import POLLUTANTS, Standard, get_standard
 from airspark.air.units import GASES, VARIABLES, extra_variable, unit_key
-from airspark.cluster.mapper import LocalExecutor
+from airspark.cluster.mapper import LocalExecutor, Workers
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
@@ -40,7 +40,8 @@ SCHEMA = pa.schema(
         "category": pa.string(),
     }
 )
-SMALL_INPUT = 1_000_000_000  # bytes of text that one process reads in the time that Spark would save
+# A session that does nothing else repays its start only on a gigabyte, so this work counts for less.
+_COST_SHARE = 0.016
 
 _KEYS = {"site": pa.string(), "time": pa.timestamp("us"), "date": pa.date32()}
 _PLACE = {"name": pa.string(), "area": pa.string(), "latitude": pa.float64(), "longitude": pa.float64()}
@@ -69,18 +70,12 @@ def write_daily(patterns: Sequence[str], settings: Settings, out: TextIO) -> int
 
 @contextmanager
 def _read(sources: Sequence[Source], settings: Settings) -> Iterator[Readings]:
-    if sum(map(cost, sources)) <= SMALL_INPUT:
-        with scratch_in(tempfile.gettempdir()) as folder:
-            yield read_sources(LocalExecutor(), sources, folder, settings)
-        return
-    from airspark.cluster.session import connect
-
-    # Another machine's executors see the folder that holds the store, but not this one's temporary files.
-    is_local = (settings.master or "local").startswith("local")
-    with scratch_in(tempfile.gettempdir() if is_local else os.path.dirname(settings.store)) as folder:
-        with connect(settings.master) as cluster:
-            readings = read_sources(cluster, sources, folder, settings)
-        yield readings
+    with Workers(settings.master) as workers:
+        mapper = workers.mapper(_COST_SHARE * sum(map(cost, sources)))
+        # Another machine's executors see the folder that holds the store, but not this one's temporary files.
+        is_local = isinstance(mapper, LocalExecutor) or (settings.master or "local").startswith("local")
+        with scratch_in(tempfile.gettempdir() if is_local else os.path.dirname(settings.store)) as folder:
+            yield read_sources(mapper, sources, folder, settings)
 
 
 def daily_table(sites: Iterable[SiteSeries], settings: Settings) -> pa.Table:

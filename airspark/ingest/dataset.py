@@ -1,6 +1,6 @@
 """From readings to the daily table: the step that training, forecasts and the report share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from airspark.ingest.monitors import capture, latest_full_day, summarise
 from airspark.ingest.outlooks import read_outlooks
 from airspark.ingest.parse import announce_unused
 from airspark.ingest.suspects import LISTED_DAYS, LISTED_ROWS, suspect_rows
-from airspark.ingest.update import SHIFTS, Sources, positions_of, update
+from airspark.ingest.update import SHIFTS, MapperFor, Sources, positions_of, update
 from airspark.store.daily_index import DailyCache, Index
 from airspark.store.outlooks import Outlooks
 from airspark.store.readings import Readings
@@ -80,11 +80,11 @@ def build_days(
     outlooks = outlooks or read_outlooks(cluster, readings.network, f"{folder}/outlooks", settings)
     sources = Sources(readings, outlooks, reviews, sites=sites)
     cache = DailyCache(f"{folder}/daily", "tile", Index())
-    return updated_days(lambda: cluster, cache, sources, settings, folder, until)
+    return updated_days(lambda _: cluster, cache, sources, settings, folder, until)
 
 
 def updated_days(
-    cluster: Callable[[], Mapper],
+    mapper_for: MapperFor,
     cache: DailyCache,
     sources: Sources,
     settings: Settings,
@@ -92,7 +92,7 @@ def updated_days(
     until: int | None,
 ) -> DailyDataset:
     """Bring a daily table up to date, and show what was known on the issue day `until`, or all of it."""
-    unread = update(cache, sources, settings, cluster)
+    unread = update(cache, sources, settings, mapper_for)
     standard, tiles = get_standard(settings.standard), cache.tiles()
     delays = {
         f"{name}.{part}": delay(standard.statistic(name).known_at, settings.issue_hour)

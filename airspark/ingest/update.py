@@ -19,12 +19,13 @@ from airspark.air.outlook import outlook_grid
 from airspark.air.plausibility import Review
 from airspark.air.standards import get_standard
 from airspark.air.units import EXTRA
-from airspark.cluster.mapper import LocalExecutor, Mapper
+from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.ingest.monitors import write_extents
 from airspark.ingest.screening import Screen, accepted_weather
 from airspark.ingest.suspects import held_rows
+from airspark.readers.settings import Affects
 from airspark.store.daily_index import DailyCache, Index, Inputs
 from airspark.store.manifest import Delivery, Part
 from airspark.store.outlooks import Outlooks
@@ -52,7 +53,7 @@ BLOCK_SITES = 256
 BLOCK_ROWS = 1_000_000
 _OVERGROWN_ROWS = 4 * BLOCK_ROWS
 _READINGS_AT_ONCE = 1_500_000  # of one variable, which bounds the memory of a task
-_ROWS_WITHOUT_SPARK = 500_000  # take about as long here as a Spark job takes to start and end
+_ROW_COST = 32  # the bytes of text that take as long to read as a row takes here
 
 # A small network has few days to learn from. Cut at other hours, they show the same weather anew.
 SHIFTS = (-3, 3)
@@ -62,6 +63,7 @@ _READING_REACH_DAYS = MARGIN_DAYS + 2  # a reading may also decide the verdicts 
 _OUTLOOK_REACH_DAYS = 10  # a day's outlook columns depend on no outlook for a time further from it
 _FIRST_OUTLOOKS = 8
 
+MapperFor = Callable[[float], Mapper]  # chooses by the work's cost
 Unread = dict[str, str]  # why each site could not be read
 
 
@@ -75,16 +77,14 @@ class Sources:
     read_with: Mapping[str, str] = field(default_factory=dict)  # a delivery's hash: how it was parsed
     sites: Sequence[str] | None = None  # by default all
     check: Callable[[Iterable[Part]], None] = lambda parts: None  # of those that are about to be read
+    check_outlooks: Callable[[Iterable[Part]], None] = lambda parts: None
 
 
-def update(cache: DailyCache, sources: Sources, settings: Settings, cluster: Callable[[], Mapper]) -> Unread:
-    """Update `cache.index`. Returns why each site that could not be read was left out.
-
-    `cluster` is called only if there is more work than this process does quickly.
-    """
+def update(cache: DailyCache, sources: Sources, settings: Settings, mapper_for: MapperFor) -> Unread:
+    """Update `cache.index`. Returns why each site that could not be read was left out."""
     network, positions = sources.readings.network, positions_of(sources.readings)
     shifts = SHIFTS if len(positions) <= _SHIFT_UP_TO_SITES else ()
-    shape = settings.standard, settings.issue_hour, settings.horizons, shifts, "checks" in settings.without
+    shape = settings.digest(Affects.DAYS), shifts
     old = cache.index
     if old.key != _key(shape, old.blocks, sources.readings) or _is_overgrown(old.blocks, network):
         old = Index()
@@ -97,7 +97,7 @@ def update(cache: DailyCache, sources: Sources, settings: Settings, cluster: Cal
         outlook_inputs=_outlook_inputs(sources),
     )
 
-    unread: Unread = {}
+    unread, every_block = Unread(), range(len(blocks))
     if stale := index.reading_inputs.changed_since(old.reading_inputs):
         # A delivery's days are those of its own time stamps, which may be a day off standard time.
         slack = 1 if network.offsets else 0
@@ -106,7 +106,12 @@ def update(cache: DailyCache, sources: Sources, settings: Settings, cluster: Cal
         sources.check(readings.reader.parts)
         rows = sum(part.rows for part in readings.reader.parts)
         unread = _run(
-            partial(_write_series, days, readings), tiles, rows, cluster, "Reading each site's series"
+            partial(_write_series, days, readings),
+            tiles,
+            every_block,
+            rows,
+            mapper_for,
+            "Reading each site's series",
         )
         if unread:  # The next update will miss this input, and so try these days again.
             index.reading_inputs.first_days["unread"] = stale.start
@@ -115,25 +120,50 @@ def update(cache: DailyCache, sources: Sources, settings: Settings, cluster: Cal
         stations = {site: network.weather_station(site) for site in tiles.rows}
         write = partial(_write_grid, days, positions, stations, sources.reviews, shifts, settings)
         share = len(days) / max(len(days), len(index.reading_inputs.changed_since(Inputs())))
-        _run(write, tiles, share * sum(network.rows.values()), cluster, "Computing daily values")
+        _run(
+            write,
+            tiles,
+            every_block,
+            share * sum(network.rows.values()),
+            mapper_for,
+            "Computing daily values",
+        )
 
     # An outlook may serve a new site on any day of the past.
-    done = old.outlook_inputs if blocks == old.blocks else Inputs()
-    if stale := index.outlook_inputs.changed_since(done):
-        days = widened(stale, 2 * _OUTLOOK_REACH_DAYS)
-        # The other files of a run bear on a row's length and rain, so more are loaded.
-        deliveries = _from_day(
-            sources.outlooks.deliveries, days.start - 3 * _OUTLOOK_REACH_DAYS - HISTORY_DAYS
-        )
-        outlooks = Outlooks(sources.outlooks.reader.folder, deliveries, network, settings)
-        rows = len(tiles.rows) * (10_000 + 100 * len(days))  # as many readings take as long to load
-        _run(
-            partial(_write_outlook, days, outlooks, settings), tiles, rows, cluster, "Laying out the outlooks"
-        )
+    grown = [block for block, sites in enumerate(blocks) if [sites] != old.blocks[block : block + 1]]
+    others = [block for block in every_block if block not in grown]
+    for chosen, done in ((others, old.outlook_inputs), (grown, Inputs())):
+        if chosen and (stale := index.outlook_inputs.changed_since(done)):
+            _update_outlooks(tiles, chosen, stale, sources, settings, mapper_for)
 
     index.tiles = sorted(tiles.files.items())
     cache.index = index
     return unread
+
+
+def _update_outlooks(
+    tiles: Tiles,
+    blocks: Sequence[int],
+    stale: range,
+    sources: Sources,
+    settings: Settings,
+    mapper_for: MapperFor,
+) -> None:
+    days = widened(stale, 2 * _OUTLOOK_REACH_DAYS)
+    # The other files of a run bear on a row's length and rain, so more are loaded.
+    deliveries = _from_day(sources.outlooks.deliveries, days.start - 3 * _OUTLOOK_REACH_DAYS - HISTORY_DAYS)
+    sources.check_outlooks(part for delivery in deliveries for part in delivery.parts)
+    outlooks = Outlooks(sources.outlooks.reader.folder, deliveries, sources.readings.network, settings)
+    sites = sum(len(tiles.blocks[block]) for block in blocks)
+    rows = sites * (10_000 + 100 * len(days))  # so many readings take as long to load
+    _run(
+        partial(_write_outlook, days, outlooks, settings),
+        tiles,
+        blocks,
+        rows,
+        mapper_for,
+        "Laying out the outlooks",
+    )
 
 
 def positions_of(readings: Readings) -> dict[str, tuple[float, float]]:
@@ -204,7 +234,7 @@ def _outlook_inputs(sources: Sources) -> Inputs:
 
 
 def _add_delivery(inputs: Inputs, delivery: Delivery, *read_as: object) -> None:
-    """One input per run of changed days. Compaction leaves their keys alone, but the loss of a part does not."""
+    """An input per run of changed days. Compaction leaves its key alone, but the loss of a part does not."""
     for days in delivery.changed_days if delivery.parts else ():
         inputs.first_days[_digest(delivery.hash, len(delivery.parts), days, *read_as)] = days.start
         inputs.last_day = max(inputs.last_day, days[-1])
@@ -217,16 +247,17 @@ def _from_day(deliveries: Sequence[Delivery], day: int) -> list[Delivery]:
 def _run(
     write: Callable[[Tiles, int], Unread],
     tiles: Tiles,
+    blocks: Sequence[int],
     rows: float,
-    cluster: Callable[[], Mapper],
+    mapper_for: MapperFor,
     label: str,
 ) -> Unread:
     """Call `write` for each block, and put what it wrote into `tiles`. `rows` tell how much work that is."""
-    blocks = range(len(tiles.blocks))
-    mapper = cluster() if len(blocks) > 1 and rows > _ROWS_WITHOUT_SPARK else LocalExecutor()
+    mapper = mapper_for(rows * _ROW_COST if len(blocks) > 1 else 0)
     results = mapper.map(partial(_write_block, write, tiles), blocks, label=label)
     unread: Unread = {}
-    tiles.files.clear()
+    for key in [key for key in tiles.files if key.block in blocks]:
+        del tiles.files[key]
     for files, failed in results:
         tiles.files.update(files)
         unread |= failed

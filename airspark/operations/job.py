@@ -198,9 +198,7 @@ class Job:
             self.readings, outlooks, self.manifest.reviews, read_with, check=self._require_sound
         )
         try:
-            days = updated_days(
-                lambda: self.cluster, self._daily_table, sources, self.settings, scratch, until
-            )
+            days = updated_days(self.mapper, self._daily_table, sources, self.settings, scratch, until)
         except DamagedFileError:
             if sources.readings is self.readings:
                 raise

@@ -51,7 +51,7 @@ class Table:
         readings = Readings(str(self.folder), self.deliveries, settings)
         outlooks = read_outlooks(LocalExecutor(), readings.network, scratch, settings)
         sources = Sources(readings, outlooks, self.reviews)
-        return updated_days(LocalExecutor, cache or self.cache, sources, settings, scratch, until)
+        return updated_days(lambda _: LocalExecutor(), cache or self.cache, sources, settings, scratch, until)
 
     def assert_as_rebuilt(self):
         """Against a table with all the sites in one block."""

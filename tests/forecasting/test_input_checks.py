@@ -62,7 +62,7 @@ def built(tmp_path):
         read = Readings(folder, [each.deliveries[0] for each in files], settings)
         sources = Sources(read, read_outlooks(LocalExecutor(), read.network, f"{folder}/o", settings))
         cache = cache or DailyCache(folder, "tile", Index())
-        grids = updated_days(LocalExecutor, cache, sources, settings, folder, None).grids
+        grids = updated_days(lambda _: LocalExecutor(), cache, sources, settings, folder, None).grids
         panel = grids.panel(["a"], range(DAY - 120, DAY + 1), bool)
         return {name: values[0] for name, values in panel.columns.items()}, [
             *input_warnings(grids.tiles, DAY)

@@ -6,7 +6,7 @@ import pytest
 
 from airspark.air.calendar import DAY, HOUR
 from airspark.air.daily import SiteSeries
-from airspark.air.grid import Panel, site_grid
+from airspark.air.grid import Panel, aligned, site_grid
 from airspark.air.outlook import outlook_columns, outlook_grid, outlook_hours
 from airspark.air.standards import get_standard
 from airspark.features.history import LOOK_BACK_DAYS, FeatureState
@@ -36,7 +36,9 @@ def panel_of(rows, days=range(DAYS), hourly=None, published=None):
 
     def read(wanted):
         columns = {name: values for name, values in grid.items() if wanted(name)}
-        return Panel.of(["a"], np.full((1, 2), np.nan), days, [("a", 0, columns)])
+        return Panel(
+            ["a"], np.full((1, 2), np.nan), days.start, len(days), aligned(["a"], days, [("a", 0, columns)])
+        )
 
     panel = read(lambda name: not name.endswith(".hours"))
     panel.columns.update(outlook_columns(read, 0))

@@ -60,7 +60,7 @@ def checked(tmp_path):
         readings = read_files(LocalExecutor(), [files], str(folder), settings)
         sources = Sources(readings, read_outlooks(LocalExecutor(), readings.network, "", settings), reviews)
         cache = DailyCache(str(folder), "tile", Index())
-        return updated_days(LocalExecutor, cache, sources, settings, str(folder), until)
+        return updated_days(lambda _: LocalExecutor(), cache, sources, settings, str(folder), until)
 
     return build
 

@@ -66,7 +66,7 @@ def test_a_mistaken_review_is_refused(established, arguments):
 
 def test_report_with_nothing_new_starts_no_spark_and_rewrites_no_tile(established, monkeypatch):
     tiles = set(established.store.glob("daily/*"))
-    monkeypatch.setattr(update, "_ROWS_WITHOUT_SPARK", 0)
+    monkeypatch.setattr(update, "_ROW_COST", 1e12)
     monkeypatch.setattr("airspark.cluster.session.connect", None)
     assert airspark(established, "report") == 0
     assert set(established.store.glob("daily/*")) == tiles

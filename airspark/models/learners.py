@@ -13,7 +13,7 @@ from airspark.models.regression import linear, ridge, with_intercept
 from airspark.models.settings import MlpSettings
 
 _EXPLAINING_NETS = 4
-_SITE_PENALTY = 2000  # in rows
+_SITE_PENALTY = 1500  # in rows of one fold's training
 _FORECAST_GAIN = 4  # brings a forecast to about the size of a standardised input
 _ROUGH_FIT_STEP = 4  # a first fit only weighs the rows, so it needs only some of them
 

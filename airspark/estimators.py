@@ -1,7 +1,11 @@
-"""The models as scikit-learn estimators, which need no Spark session."""
+"""The models as scikit-learn estimators, which need no Spark session.
+
+Each is a dataclass of its parameters, and keeps scikit-learn's `repr` and comparison by identity.
+"""
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Self, get_args
 
@@ -44,6 +48,7 @@ def seed_of(random_state: RandomState) -> int:
     return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
+@dataclass(repr=False, eq=False)
 class SVMEnsembleClassifier(ClassifierMixin, BaseEstimator):
     """Single, bagged or AdaBoost.M1 SVMs in each partition of the rows, combined by majority vote.
 
@@ -69,40 +74,24 @@ class SVMEnsembleClassifier(ClassifierMixin, BaseEstimator):
     partitions_ : each partition's site, support vectors and members.
     """
 
-    def __init__(
-        self,
-        learner: Learner = "bagged",
-        *,
-        rounds: int = 10,
-        kernel: Kernel = "rbf",
-        gamma: float | None = None,
-        degree: int = 2,
-        C: float = 1.0,
-        class_weight: dict[Any, float] | str | None = None,
-        site_column: int | str | None = None,
-        window_column: int | str | None = None,
-        electorate: Electorate = "local",
-        neighbours: Mapping[float, Sequence[float]] | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.learner = learner
-        self.rounds = rounds
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.C = C
-        self.class_weight = class_weight
-        self.site_column = site_column
-        self.window_column = window_column
-        self.electorate = electorate
-        self.neighbours = neighbours
-        self.random_state = random_state
+    learner: Learner = "bagged"
+    _: KW_ONLY
+    rounds: int = 10
+    kernel: Kernel = "rbf"
+    gamma: float | None = None
+    degree: int = 2
+    C: float = 1.0
+    class_weight: dict[Any, float] | str | None = None
+    site_column: int | str | None = None
+    window_column: int | str | None = None
+    electorate: Electorate = "local"
+    neighbours: Mapping[float, Sequence[float]] | None = None
+    random_state: RandomState = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` multiplies a row's C."""
-        self.params_ = SvmParams(
-            c=self.C, **{n: getattr(self, n) for n in SvmParams.model_fields if n != "c"}
-        )
+        shared = {name: getattr(self, name) for name in SvmParams.model_fields if name != "c"}
+        self.params_ = SvmParams(c=self.C, **shared)
         if self.electorate not in get_args(Electorate):
             raise ValueError(f"electorate must be one of {get_args(Electorate)}, not {self.electorate!r}")
         table, target = validate_data(self, X, y, dtype=np.float64)
@@ -181,6 +170,7 @@ class SVMEnsembleClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+@dataclass(repr=False, eq=False)
 class MetaplasticityMLPRegressor(RegressorMixin, BaseEstimator):
     """The mean of several nets, each trained pattern by pattern with longer steps for rare patterns.
 
@@ -206,28 +196,16 @@ class MetaplasticityMLPRegressor(RegressorMixin, BaseEstimator):
     nets_ : the weights.
     """
 
-    def __init__(
-        self,
-        hidden: int = 16,
-        *,
-        nets: int = 8,
-        updates: int = 400_000,
-        learning_rate: float = GENERAL_PURPOSE["learning_rate"],
-        metaplasticity: float = 0.5,
-        alpha: float = GENERAL_PURPOSE["alpha"],
-        huber: float = GENERAL_PURPOSE["huber"],
-        max_features: float = GENERAL_PURPOSE["max_features"],
-        random_state: RandomState = None,
-    ) -> None:
-        self.hidden = hidden
-        self.nets = nets
-        self.updates = updates
-        self.learning_rate = learning_rate
-        self.metaplasticity = metaplasticity
-        self.alpha = alpha
-        self.huber = huber
-        self.max_features = max_features
-        self.random_state = random_state
+    hidden: int = 16
+    _: KW_ONLY
+    nets: int = 8
+    updates: int = 400_000
+    learning_rate: float = GENERAL_PURPOSE["learning_rate"]
+    metaplasticity: float = 0.5
+    alpha: float = GENERAL_PURPOSE["alpha"]
+    huber: float = GENERAL_PURPOSE["huber"]
+    max_features: float = GENERAL_PURPOSE["max_features"]
+    random_state: RandomState = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` multiplies a row's steps; only the ratios between weights matter."""
@@ -248,6 +226,7 @@ class MetaplasticityMLPRegressor(RegressorMixin, BaseEstimator):
         return self.centre_ + predict_nets(self.nets_, z).mean(axis=1, dtype=np.float64)
 
 
+@dataclass(repr=False, eq=False)
 class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """The clustering that labels the patterns of Fombellida et al.
 
@@ -265,20 +244,12 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     n_iter_ : rounds run.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 7,
-        *,
-        fuzziness: float = 2.0,
-        max_iter: int = 1000,
-        tol: float = 1e-5,
-        random_state: RandomState = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.fuzziness = fuzziness
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    n_clusters: int = 7
+    _: KW_ONLY
+    fuzziness: float = 2.0
+    max_iter: int = 1000
+    tol: float = 1e-5
+    random_state: RandomState = None
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1)

@@ -20,6 +20,9 @@ from airspark.air.units import unit_factor
 
 AGES = ("0", "1", "2", "3 to 7", "8 or more")  # "3-7" would be a date in a spreadsheet
 METHODS = ("forecast", "vote", "persistence", "climatology")
+OUTCOMES = ["hits", "misses", "false_alarms"]
+_HOURLY_KEYS = ["pollutant", "unit", "lead"]
+_HOURLY_COLUMNS = [*_HOURLY_KEYS, "n", "mae", "bias", "coverage", "persistence_mae", "skill"]
 _AGE_EDGES = (1, 2, 3, 8)
 _PROBABILITY_BINS = 10
 _BREAKDOWNS = {
@@ -30,8 +33,22 @@ _BREAKDOWNS = {
 }
 _UNCERTAINTY = {name: species.uncertainty for name, species in SPECIES.items() if species.uncertainty}
 
-COLUMNS = ["pollutant", "unit", "lead", "n", "mae", "bias", "coverage", "persistence_mae", "skill"]
-_KEYS = ["pollutant", "unit", "lead"]
+
+def outcomes(warned: pd.Series, event: pd.Series) -> dict[str, pd.Series]:
+    """Which of OUTCOMES each row is."""
+    return {"hits": warned & event, "misses": ~warned & event, "false_alarms": warned & ~event}
+
+
+def alert_scores(sums: pd.DataFrame) -> dict[str, pd.Series]:
+    """From the sums of OUTCOMES. A score with nothing to divide by is missing."""
+    hits, misses, false_alarms = (sums[name].astype(int) for name in OUTCOMES)
+    events = hits + misses
+    return {
+        "events": events,
+        "pod": hits / events,
+        "far": false_alarms / (hits + false_alarms),
+        "csi": hits / (events + false_alarms),
+    }
 
 
 class Tally(NamedTuple):
@@ -44,8 +61,10 @@ class Tally(NamedTuple):
 
 def tally(predictions: pd.DataFrame) -> Tally:
     rows = predictions[predictions["observed"].notna()].reset_index(drop=True)
-    rows = rows.assign(event=rows["observed"] >= rows["threshold"], alert=rows["alert"].astype(bool))
-    return Tally(_tally_groups(rows), _tally_bins(rows), _tally_days(rows))
+    rows = rows.astype({"pollutant": str, "unit": str, "site": str, "observed": float, "alert": bool})
+    rows["event"] = rows["observed"] >= rows["threshold"]
+    bins = _bin_sums(rows["probability"], rows["event"], pollutant=rows["pollutant"], horizon=rows["horizon"])
+    return Tally(_tally_groups(rows), bins, _tally_days(rows))
 
 
 def merge(tallies: Iterable[Tally]) -> Tally:
@@ -79,43 +98,40 @@ def reliability_bins(probability: np.ndarray, event: np.ndarray) -> list[tuple[f
 
 def daily_record(total: Tally) -> pd.DataFrame:
     """Per pollutant, horizon and date: the sites' mean observation, forecast and error, and outcomes."""
-    days = total.days
-    return days.assign(
-        **{key: days[key] / days["n"] for key in ("observed", "forecast", "mae")}
-    ).reset_index()
+    means = {name: total.days[name] / total.days["n"] for name in ("observed", "forecast", "mae")}
+    return total.days.assign(**means).reset_index()
 
 
 def _tally_groups(rows: pd.DataFrame) -> pd.DataFrame:
-    keys = rows[["pollutant", "unit", "site", "horizon"]].astype({"pollutant": str, "unit": str, "site": str})
-    keys["age"] = np.array(AGES)[np.searchsorted(_AGE_EDGES, rows["age"].to_numpy(float), side="right")]
-    grouped = keys.groupby(list(keys.columns))
-    group, index = grouped.ngroup(), grouped.size().index
-    sums = {
-        number: terms.groupby(group[terms.index]).sum().pipe(lambda s: s.set_axis(index[s.index]))
-        for number, terms in enumerate(_terms_by_method(rows))
-    }
-    return pd.concat(sums, names=["method"]).fillna(0.0)
+    ages = np.array(AGES)[np.searchsorted(_AGE_EDGES, rows["age"].to_numpy(float), side="right")]
+    # Grouping by text is slow, so it is done once and its numbers serve every method.
+    grouped = rows.assign(age=ages).groupby(["pollutant", "unit", "site", "horizon", "age"])
+    group, keys = grouped.ngroup(), grouped.size().index
+    by_method = {}
+    for number, method in enumerate(METHODS):
+        answered = rows[method].notna()
+        sums = pd.DataFrame(_terms(rows, method), dtype=float)[answered].groupby(group[answered]).sum()
+        by_method[number] = sums.set_axis(keys[sums.index])
+    return pd.concat(by_method, names=["method"]).fillna(0.0)
 
 
-def _terms_by_method(rows: pd.DataFrame) -> list[pd.DataFrame]:
-    """Each method's terms, in the order of METHODS, on the rows where it has an answer."""
-    value, probability = rows["forecast"], rows["probability"]
-    forecast = _value_terms(rows, value) | _event_terms(rows, rows["alert"], probability)
-    forecast["intervals"] = rows["lower"].notna()
-    forecast["covered"] = rows["observed"].between(rows["lower"], rows["upper"])
-    vote = _event_terms(rows, rows["vote"] >= 0.5, rows["vote"])
-    persists, usual = (rows[name] >= rows["threshold"] for name in ("persistence", "climatology"))
-    persistence = _value_terms(rows, rows["persistence"]) | _event_terms(rows, persists, persists)
-    climatology = _value_terms(rows, rows["climatology"])
-    climatology |= _event_terms(rows, usual, rows["climatology_probability"])
-    return [
-        pd.DataFrame(terms, dtype=float)[rows[method].notna()]
-        for method, terms in zip(METHODS, (forecast, vote, persistence, climatology), strict=True)
-    ]
+def _terms(rows: pd.DataFrame, method: str) -> dict[str, pd.Series]:
+    """What each row adds to a method's sums."""
+    answer = rows[method]
+    if method == "vote":
+        return _event_terms(rows, answer >= 0.5, answer)
+    terms = _value_terms(rows, answer)
+    if method == "forecast":
+        terms["intervals"] = rows["lower"].notna()
+        terms["covered"] = rows["observed"].between(rows["lower"], rows["upper"])
+        return terms | _event_terms(rows, rows["alert"], rows["probability"])
+    warned = answer >= rows["threshold"]
+    probability = rows["climatology_probability"] if method == "climatology" else warned
+    return terms | _event_terms(rows, warned, probability)
 
 
 def _value_terms(rows: pd.DataFrame, value: pd.Series) -> dict[str, pd.Series]:
-    observed = rows["observed"].astype(float)
+    observed = rows["observed"]
     error, persistence_error = value - observed, (rows["persistence"] - observed).abs()
     paired = persistence_error.notna()
     return {
@@ -135,7 +151,7 @@ def _value_terms(rows: pd.DataFrame, value: pd.Series) -> dict[str, pd.Series]:
 def _uncertainty(rows: pd.DataFrame) -> pd.Series:
     """FAIRMODE's U(persistence), in the rows' own unit."""
     result = pd.Series(np.nan, index=rows.index)
-    for (pollutant, unit), level in rows.groupby(["pollutant", "unit"], observed=True)["persistence"]:
+    for (pollutant, unit), level in rows.groupby(["pollutant", "unit"])["persistence"]:
         if pollutant in _UNCERTAINTY:
             relative, reference, fixed = _UNCERTAINTY[pollutant]
             reference *= unit_factor(f"{pollutant}_ugm3", unit, celsius=25)
@@ -144,20 +160,9 @@ def _uncertainty(rows: pd.DataFrame) -> pd.Series:
 
 
 def _event_terms(rows: pd.DataFrame, warned: pd.Series, probability: pd.Series) -> dict[str, pd.Series]:
-    return {"n": rows["observed"].notna(), **_outcomes(rows, warned)} | {
-        "brier": (probability.astype(float) - rows["event"]) ** 2,
-        "probabilities": probability.notna(),
-    }
-
-
-def _outcomes(rows: pd.DataFrame, warned: pd.Series) -> dict[str, pd.Series]:
-    event = rows["event"]
-    return {"hits": warned & event, "misses": ~warned & event, "false_alarms": warned & ~event}
-
-
-def _tally_bins(rows: pd.DataFrame) -> pd.DataFrame:
-    keys = {"pollutant": rows["pollutant"].astype(str), "horizon": rows["horizon"]}
-    return _bin_sums(rows["probability"], rows["event"], **keys)
+    brier = (probability.astype(float) - rows["event"]) ** 2
+    counts = {"n": rows["observed"].notna(), "probabilities": probability.notna()}
+    return counts | outcomes(warned, rows["event"]) | {"brier": brier}
 
 
 def _bin_sums(probability: ArrayLike, event: ArrayLike, **keys: pd.Series) -> pd.DataFrame:
@@ -174,64 +179,61 @@ def _bin_means(sums: pd.DataFrame) -> pd.DataFrame:
 def _tally_days(rows: pd.DataFrame) -> pd.DataFrame:
     terms = rows[["observed", "forecast"]].astype(float)
     terms = terms.assign(n=1, mae=(terms["forecast"] - terms["observed"]).abs())
-    terms = terms.assign(**_outcomes(rows, rows["alert"]))
-    return terms.groupby([rows["pollutant"].astype(str), rows["horizon"], pd.to_datetime(rows["date"])]).sum()
+    terms = terms.assign(**outcomes(rows["alert"], rows["event"]))
+    return terms.groupby([rows["pollutant"], rows["horizon"], pd.to_datetime(rows["date"])]).sum()
 
 
 def _finish(sums: pd.DataFrame) -> pd.DataFrame:
-    def ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
-        return top / bottom.where(bottom > 0)
-
-    n, hits, misses, false_alarms = (sums[key].astype(int) for key in ("n", "hits", "misses", "false_alarms"))
-    events = hits + misses
+    n, alerts = sums["n"].astype(int), alert_scores(sums)
+    specificity = 1 - _ratio(sums["false_alarms"], n - alerts["events"])
     return pd.DataFrame(
         {
             "n": n,
-            "mae": ratio(sums["absolute"], sums["values"]),
-            "rmse": np.sqrt(ratio(sums["squared"], sums["values"])),
-            "bias": ratio(sums["error"], sums["values"]),
-            "nmb": ratio(sums["error"], sums["observed"]),
-            "fac2": ratio(sums["within_2"], sums["values"]),
-            "skill": 1 - ratio(sums["paired_absolute"], sums["persistence_absolute"]),
-            "mqi_f": np.sqrt(ratio(sums["paired_squared"], sums["tolerance_squared"])),
-            "pod": ratio(hits, events),
-            "far": ratio(false_alarms, hits + false_alarms),
-            "csi": ratio(hits, events + false_alarms),
-            "g_mean": np.sqrt(ratio(hits, events) * (1 - ratio(false_alarms, n - events))),
-            "brier": ratio(sums["brier"], sums["probabilities"]),
-            "coverage": ratio(sums["covered"], sums["intervals"]),
-            "events": events,
-            "hits": hits,
-            "misses": misses,
-            "false_alarms": false_alarms,
+            "mae": _ratio(sums["absolute"], sums["values"]),
+            "rmse": np.sqrt(_ratio(sums["squared"], sums["values"])),
+            "bias": _ratio(sums["error"], sums["values"]),
+            "nmb": _ratio(sums["error"], sums["observed"]),
+            "fac2": _ratio(sums["within_2"], sums["values"]),
+            "skill": 1 - _ratio(sums["paired_absolute"], sums["persistence_absolute"]),
+            "mqi_f": np.sqrt(_ratio(sums["paired_squared"], sums["tolerance_squared"])),
+            **{name: alerts[name] for name in ("pod", "far", "csi")},
+            "g_mean": np.sqrt(alerts["pod"] * specificity),
+            "brier": _ratio(sums["brier"], sums["probabilities"]),
+            "coverage": _ratio(sums["covered"], sums["intervals"]),
+            "events": alerts["events"],
+            **sums[OUTCOMES].astype(int),
         }
     )
+
+
+def _ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
+    return top / bottom.where(bottom > 0)
 
 
 def hourly_tally(rows: pd.DataFrame) -> pd.DataFrame:
     """Sums by pollutant and lead, over the hours that have an observation and a persistence forecast."""
     rows = rows.dropna(subset=["observed", "persistence"])
     observed = rows["observed"]
-    sums = rows[_KEYS].assign(
+    sums = rows[_HOURLY_KEYS].assign(
         n=1,
         mae=(rows["forecast"] - observed).abs(),
         bias=rows["forecast"] - observed,
         coverage=observed.between(rows["lower"], rows["upper"]),
         persistence_mae=(rows["persistence"] - observed).abs(),
     )
-    return sums.groupby(_KEYS, as_index=False).sum()
+    return sums.groupby(_HOURLY_KEYS, as_index=False).sum()
 
 
 def hourly_scores(tallies: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """COLUMNS for each pollutant and lead, then for all its leads together, with `lead` missing."""
+    """A row for each pollutant and lead, then one for all its leads together, with `lead` missing."""
     if not (tallies := [each for each in tallies if len(each)]):
-        return pd.DataFrame(columns=COLUMNS)
+        return pd.DataFrame(columns=_HOURLY_COLUMNS)
     by_lead = pd.concat(tallies).astype({"lead": "Int64"})
     overall = by_lead.assign(lead=pd.array([None] * len(by_lead), "Int64"))
-    sums = pd.concat([by_lead, overall]).groupby(_KEYS, dropna=False).sum()
+    sums = pd.concat([by_lead, overall]).groupby(_HOURLY_KEYS, dropna=False).sum()
     means = sums.div(sums["n"], axis=0).assign(n=sums["n"])
-    skill = 1 - sums["mae"] / sums["persistence_mae"].where(sums["persistence_mae"] > 0)
-    return means.assign(skill=skill).round(6).reset_index()[COLUMNS]
+    skill = 1 - _ratio(sums["mae"], sums["persistence_mae"])
+    return means.assign(skill=skill).round(6).reset_index()[_HOURLY_COLUMNS]
 
 
 class TrainingRecord(BaseModel):

@@ -12,34 +12,29 @@ from pyspark.sql import functions as F
 
 from airspark.cluster.dispatch import Cluster
 from airspark.errors import InputError
-from airspark.ml.stages import Declared, FittedStage, Stage, features_of, matrix, with_predictions
+from airspark.ml.stages import FittedStage, Stage, features_of, matrix, with_predictions
 from airspark.models.committee import fit_nets, step_sizes
 from airspark.models.examples import FOLDS, Scaler
 from airspark.models.nets import Nets, join_nets, predict_nets
 from airspark.models.settings import GENERAL_CLIP, GENERAL_PURPOSE, MlpSettings
 from airspark.store.files import flatten, restore
 
-_PARAMS = {field: to_camel(field) for field in MlpSettings.model_fields}
+_USUAL = MlpSettings(**GENERAL_PURPOSE)
 
 
 class _MlpParams(Stage):
     declared: ClassVar = {
-        "folds": Declared("committees, each trained without one fold of the rows", TypeConverters.toInt),
-        "hidden": Declared("units in the hidden layer", TypeConverters.toInt),
-        "nets": Declared("nets for each fold", TypeConverters.toInt),
-        "updates": Declared("single-row steps for each net", TypeConverters.toInt),
-        "metaplasticity": Declared("the paper's B; 0 is plain backprop", TypeConverters.toFloat),
-        "learningRate": Declared("the first step's; it falls linearly to 0", TypeConverters.toFloat),
-        "alpha": Declared("the L2 penalty, beside the loss summed over the rows", TypeConverters.toFloat),
-        "huber": Declared("label deviations beyond which an error counts linearly", TypeConverters.toFloat),
-        "maxFeatures": Declared("the share of the features that a net sees", TypeConverters.toFloat),
+        "folds": (TypeConverters.toInt, "committees, each trained without one fold of the rows"),
+        "hidden": (TypeConverters.toInt, "units in the hidden layer"),
+        "nets": (TypeConverters.toInt, "nets for each fold"),
+        "updates": (TypeConverters.toInt, "single-row steps for each net"),
+        "metaplasticity": (TypeConverters.toFloat, "the paper's B; 0 is plain backprop"),
+        "learningRate": (TypeConverters.toFloat, "the first step's; it falls linearly to 0"),
+        "alpha": (TypeConverters.toFloat, "the L2 penalty, beside the loss summed over the rows"),
+        "huber": (TypeConverters.toFloat, "label deviations beyond which an error counts linearly"),
+        "maxFeatures": (TypeConverters.toFloat, "the share of the features that a net sees"),
     }
-
-    def __init__(self, uid: str | None = None) -> None:
-        usual = MlpSettings(**GENERAL_PURPOSE)
-        super().__init__(
-            {name: getattr(usual, field) for field, name in _PARAMS.items()} | {"folds": FOLDS}, uid
-        )
+    defaults: ClassVar = {"folds": FOLDS} | {to_camel(field): value for field, value in _USUAL}
 
 
 class MetaplasticityMLP(_MlpParams, Estimator):
@@ -62,29 +57,8 @@ class MetaplasticityMLP(_MlpParams, Estimator):
     >>> MetaplasticityMLP(labelCol="pm25", hidden=8).fit(training).transform(test)  # doctest: +SKIP
     """
 
-    def __init__(
-        self,
-        *,
-        featuresCol: str | None = None,
-        labelCol: str | None = None,
-        predictionCol: str | None = None,
-        folds: int | None = None,
-        hidden: int | None = None,
-        nets: int | None = None,
-        updates: int | None = None,
-        metaplasticity: float | None = None,
-        learningRate: float | None = None,
-        alpha: float | None = None,
-        huber: float | None = None,
-        maxFeatures: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        given = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
-        super().__init__()
-        self.setParams(**given)
-
     def _fit(self, dataset: DataFrame) -> "MetaplasticityMLPModel":
-        cluster, settings = Cluster(dataset.sparkSession), self._validated(MlpSettings, _PARAMS)
+        cluster, settings = Cluster(dataset.sparkSession), self._settings(MlpSettings)
         folds, seed = self.getOrDefault("folds"), self.getSeed() % 2**32
         features, label = features_of(dataset, self.getFeaturesCol()), F.col(self.getLabelCol())
         rows = dataset.select(features.alias("x"), label.cast("double").alias("y"))

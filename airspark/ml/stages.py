@@ -1,26 +1,27 @@
 """What the Spark ML stages share: their Params, their columns, and saving a fitted model."""
 
+import inspect
 import io
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
+from pydantic.alias_generators import to_camel
 from pyspark.ml import Model
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
-from pyspark.ml.param import Param
+from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasFeaturesCol, HasLabelCol, HasPredictionCol, HasSeed
 from pyspark.ml.util import (
     DefaultParamsReadable,
     DefaultParamsReader,
     DefaultParamsWritable,
     DefaultParamsWriter,
-    Identifiable,
 )
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -37,88 +38,66 @@ _PAIR = "first double, last double"
 Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class Declared(NamedTuple):
-    """A Param before it has an owner."""
-
-    doc: str
-    converter: Callable[[Any], Any]
-
-
-class _GivenUid(Identifiable):
-    """Runs between `Identifiable` and `Params`, so it sets the uid before any Param takes that as parent."""
-
-    _given_uid: str | None = None
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.uid = self._given_uid or self.uid
-
-
-def _accessors(name: str) -> dict[str, Callable]:
-    def get(self: "Stage") -> Any:
-        return self._optional(name)
-
-    def put(self: "Stage", value: Any) -> "Stage":
-        self.clear(self.getParam(name))
-        return self.setParams(**{name: value})
-
-    get.__doc__, put.__doc__ = f"The value of `{name}`, or None.", f"Set `{name}`; None restores its default."
-    return {"get": get, "set": put}
-
-
 class Stage(
-    HasFeaturesCol,
-    HasLabelCol,
-    HasPredictionCol,
-    HasSeed,
-    _GivenUid,
-    DefaultParamsReadable,
-    DefaultParamsWritable,
+    HasFeaturesCol, HasLabelCol, HasPredictionCol, HasSeed, DefaultParamsReadable, DefaultParamsWritable
 ):
-    """The usual columns, and the Params in `declared`. Each has a getter and a setter, as in MLlib."""
+    """The usual columns, and the Params in `declared`. Each is a keyword, with a getter and a setter."""
 
-    declared: ClassVar[Mapping[str, Declared]] = {}
+    declared: ClassVar[Mapping[str, tuple[Callable, str]]] = {}  # name: converter and description
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    __signature__: ClassVar[inspect.Signature]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for name in (*cls.declared, *(name for name in dir(cls) if isinstance(getattr(cls, name, 0), Param))):
-            for verb, method in _accessors(name).items():
-                if not hasattr(cls, method_name := verb + name[0].upper() + name[1:]):
-                    setattr(cls, method_name, method)
+        for name, (converter, description) in cls.declared.items():
+            setattr(cls, name, Param(Params._dummy(), name, description, converter))
+        names = [name for name in dir(cls) if isinstance(getattr(cls, name, None), Param)]
+        for name in names:
+            _add_accessors(cls, name)
+        keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in names]
+        cls.__signature__ = inspect.Signature(keywords)
 
-    def __init__(self, defaults: Mapping[str, Any], uid: str | None = None) -> None:
-        self._given_uid = uid
+    def __init__(self, **params: Any) -> None:
+        self.__signature__.bind(**params)  # refuses a misspelt keyword
         super().__init__()
-        for name, declared in self.declared.items():
-            setattr(self, name, Param(self, name, *declared))
-        self._setDefault(**defaults, seed=0)  # PySpark has no public way to give a default
+        self._setDefault(**self.defaults, seed=0)
+        self.setParams(**params)
 
     def setParams(self, **values: Any) -> Self:
         """Set Params by name. None leaves one as it is."""
-        for name, value in values.items():
-            if value is not None:
-                self.set(self.getParam(name), value)
-        return self
+        return self._set(**{name: value for name, value in values.items() if value is not None})
 
     def _optional(self, name: str) -> Any:
         return self.getOrDefault(name) if self.isDefined(name) else None
 
-    def _validated(self, kind: type[Settings], fields: Mapping[str, str]) -> Settings:
-        """`kind`, from the Params that `fields` maps its fields to."""
+    def _settings(self, kind: type[Settings]) -> Settings:
+        """`kind`, from the Params that are named after its fields."""
+        fields = [field for field in kind.model_fields if to_camel(field) in self.declared]
         try:
-            return kind(**{field: self._optional(name) for field, name in fields.items()})
+            return kind(**{field: self._optional(to_camel(field)) for field in fields})
         except ValidationError as error:
             problem = error.errors()[0]
-            name = fields[str(problem["loc"][0])]
+            name = to_camel(str(problem["loc"][0]))
             raise InputError(f"`{name}` is {problem['input']!r}: {problem['msg']}") from None
 
-    def _model(self, kind: Callable[[str], Fitted], arrays: dict[str, np.ndarray]) -> Fitted:
+    def _model(self, kind: type[Fitted], arrays: dict[str, np.ndarray]) -> Fitted:
         """As in MLlib, a model has its estimator's uid, so it answers to the estimator's Params."""
-        model = kind(self.uid)
+        model = self._copyValues(kind()._resetUid(self.uid))
         model.arrays = arrays
-        return model.setParams(
-            **{each.name: self.getOrDefault(each) for each in self.params if self.isSet(each)}
-        )
+        return model
+
+
+def _add_accessors(kind: type[Stage], name: str) -> None:
+    def get(self: Stage) -> Any:
+        return self._optional(name)
+
+    def put(self: Stage, value: Any) -> Stage:
+        self.clear(self.getParam(name))
+        return self.setParams(**{name: value})
+
+    get.__doc__, put.__doc__ = f"The value of `{name}`, or None.", f"Set `{name}`; None restores its default."
+    for verb, method in ("get", get), ("set", put):
+        setattr(kind, verb + name[0].upper() + name[1:], method)
 
 
 class FittedStage(Stage, Model):
@@ -194,10 +173,9 @@ def with_predictions(
             yield pa.StructArray.from_arrays([values[:, 0].copy(), values[:, -1].copy()], ["first", "last"])
 
     def from_pandas(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        structs = (
-            pa.RecordBatch.from_pandas(batch, preserve_index=False).to_struct_array() for batch in batches
-        )
-        return (pa.RecordBatch.from_struct_array(each).to_pandas() for each in from_arrow(structs))
+        tables = (pa.RecordBatch.from_pandas(batch, preserve_index=False) for batch in batches)
+        for pairs in from_arrow(table.to_struct_array() for table in tables):
+            yield pa.RecordBatch.from_struct_array(pairs).to_pandas()
 
     # Arrow UDFs, which came with Spark 4.1, make no Python object for each row.
     udf = F.arrow_udf(from_arrow, _PAIR) if hasattr(F, "arrow_udf") else F.pandas_udf(from_pandas, _PAIR)  # type: ignore[call-overload]

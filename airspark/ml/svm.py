@@ -21,17 +21,9 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from airspark.cluster.dispatch import Cluster
 from airspark.console import notice
 from airspark.errors import InputError
-from airspark.ml.stages import (
-    Declared,
-    FittedStage,
-    Stage,
-    features_of,
-    joined,
-    matrix,
-    with_predictions,
-)
+from airspark.ml.stages import FittedStage, Stage, features_of, joined, matrix, with_predictions
 from airspark.models.partitions import PartitionModel, pack_models, unpack_models
-from airspark.models.settings import Electorate, Kernel, Learner, SvmSettings
+from airspark.models.settings import SvmSettings
 from airspark.models.svm import class_weights
 from airspark.models.voting import Queries, predict_votes
 from airspark.spark.svms import EXAMPLES, pack_examples, partition_by_site_window, train_svms
@@ -41,26 +33,20 @@ _VALUES_TO_PACK = 20_000_000  # bounds a task's memory
 
 class _SvmParams(Stage, HasRawPredictionCol, HasProbabilityCol):
     declared: ClassVar = {
-        "siteCol": Declared("the column that names each row's site", TypeConverters.toString),
-        "windowCol": Declared("the column that names each row's time window", TypeConverters.toString),
-        "learner": Declared("single, bagged or boosted", TypeConverters.toString),
-        "rounds": Declared("bags, or rounds of boosting", TypeConverters.toInt),
-        "kernel": Declared("rbf, linear or poly", TypeConverters.toString),
-        "c": Declared("the penalty C", TypeConverters.toFloat),
-        "gamma": Declared("the kernel's coefficient; unset is 0.25 / features", TypeConverters.toFloat),
-        "degree": Declared("of the poly kernel", TypeConverters.toInt),
-        "balanced": Declared("whether classes weigh alike over all rows", TypeConverters.toBoolean),
-        "electorate": Declared("local or everyone", TypeConverters.toString),
+        "siteCol": (TypeConverters.toString, "the column that names each row's site"),
+        "windowCol": (TypeConverters.toString, "the column that names each row's time window"),
+        "learner": (TypeConverters.toString, "single, bagged or boosted"),
+        "rounds": (TypeConverters.toInt, "bags, or rounds of boosting"),
+        "kernel": (TypeConverters.toString, "rbf, linear or poly"),
+        "c": (TypeConverters.toFloat, "the penalty C"),
+        "gamma": (TypeConverters.toFloat, "the kernel's coefficient; unset is 0.25 / features"),
+        "degree": (TypeConverters.toInt, "of the poly kernel"),
+        "balanced": (TypeConverters.toBoolean, "whether classes weigh alike over all rows"),
+        "electorate": (TypeConverters.toString, "local or everyone"),
     }
-
-    def __init__(self, uid: str | None = None) -> None:
-        usual = SvmSettings().model_dump(exclude={"partition", "years", "gamma"})
-        super().__init__(usual | {"balanced": False}, uid)
-
-    def _settings(self) -> SvmSettings:
-        return self._validated(
-            SvmSettings, {name: name for name in SvmSettings.model_fields if name in self.declared}
-        )
+    defaults: ClassVar = {"balanced": False} | SvmSettings().model_dump(
+        exclude={"partition", "years", "gamma"}
+    )
 
     def _key(self, name: str) -> Column:
         """A partitioning column as text. Nulls, and all rows if it is not set, form one group."""
@@ -92,32 +78,8 @@ class SVMEnsemble(_SvmParams, Estimator):
     >>> model.transform(test).select("prediction", "probability")  # doctest: +SKIP
     """
 
-    def __init__(
-        self,
-        *,
-        featuresCol: str | None = None,
-        labelCol: str | None = None,
-        predictionCol: str | None = None,
-        rawPredictionCol: str | None = None,
-        probabilityCol: str | None = None,
-        siteCol: str | None = None,
-        windowCol: str | None = None,
-        learner: Learner | None = None,
-        rounds: int | None = None,
-        kernel: Kernel | None = None,
-        c: float | None = None,
-        gamma: float | None = None,
-        degree: int | None = None,
-        balanced: bool | None = None,
-        electorate: Electorate | None = None,
-        seed: int | None = None,
-    ) -> None:
-        given = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
-        super().__init__()
-        self.setParams(**given)
-
     def _fit(self, dataset: DataFrame) -> "SVMEnsembleModel":
-        cluster, settings = Cluster(dataset.sparkSession), self._settings()
+        cluster, settings = Cluster(dataset.sparkSession), self._settings(SvmSettings)
         rows = dataset.select(
             self._key("siteCol").alias("site"),
             self._key("windowCol").alias("period"),
@@ -158,7 +120,7 @@ class SVMEnsembleModel(_SvmParams, FittedStage):
         return len(self.arrays["origin"])
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        arrays, settings = self.arrays, self._settings()
+        arrays, settings = self.arrays, self._settings(SvmSettings)
 
         def vote(x: np.ndarray, site: np.ndarray) -> np.ndarray:
             centred, trained = (x - arrays["origin"]).astype(np.float32), set(arrays["sites"].tolist())

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from airspark.air.scores import alert_scores, outcomes
 from airspark.air.standards import Standard
 from airspark.console import notice
 from airspark.publish.bulletin import KEYS
@@ -16,8 +17,6 @@ from airspark.store.csv import csv_bytes
 from airspark.store.files import write_bytes
 
 _KEYS = ["days", "by", "area", "horizon", "method"]
-_OUTCOMES = ["hits", "misses", "false_alarms"]
-
 _NEXT_DAY = "by == 'horizon' and horizon == 1"
 
 
@@ -25,26 +24,18 @@ def area_scores(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """By method and horizon, over all areas and in each: how often the category and the alert were right."""
     rows = _by_method(bulletin, standard)
     error = (rows["level"] - rows["observed"]).where(rows["observed"] >= 0)
+    # Each score is the mean of a term over the rows that have it.
     terms = {
-        "n": 1,
-        "right": error.abs() == 0,
-        "near": error.abs() <= 1,
-        "error": error,
-        "rated": error.notna(),
+        "right_category": (error == 0).where(error.notna()),
+        "within_one": (error.abs() <= 1).where(error.notna()),
+        "category_bias": error,
+        "probability": rows["probability"],
+        "brier": (rows["probability"] - rows["event"]) ** 2,
     }
-    terms |= {"brier": (rows["probability"] - rows["event"]) ** 2, "chance": rows["probability"]}
-    terms |= {"chances": rows["probability"].notna(), **_outcomes(rows["alert"], rows["event"])}
-    sums = _sums(rows, terms)
-    rated, chances = (sums[name].where(sums[name] > 0) for name in ("rated", "chances"))
-    return _with_skill(
-        sums[[*_KEYS, "n", *_OUTCOMES]].assign(
-            right_category=sums["right"] / rated,
-            within_one=sums["near"] / rated,
-            category_bias=sums["error"] / rated,
-            probability=sums["chance"] / chances,
-            brier=sums["brier"] / chances,
-        )
-    )
+    table = _sums(rows, {"n": 1} | outcomes(rows["alert"], rows["event"]))
+    sums = _sums(rows, {name: term.astype(float) for name, term in terms.items()})
+    counts = _sums(rows, {name: term.notna() for name, term in terms.items()})
+    return table.assign(**{name: sums[name] / counts[name] for name in terms}, **alert_scores(table))
 
 
 def category_scores(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
@@ -54,48 +45,42 @@ def category_scores(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     for level, name in enumerate(standard.names):
         forecast, observed = rows["level"] == level, rows["observed"] == level
         terms = {"n": 1, "forecast": forecast, "observed": observed, "right": forecast & observed}
-        sums = _sums(rows, terms | _outcomes(rows["warned"] >= level, rows["observed"] >= level))
+        sums = _sums(rows, terms | outcomes(rows["warned"] >= level, rows["observed"] >= level))
         sums.insert(len(_KEYS), "category", name)
         tables.append(sums)
-    return _with_skill(pd.concat(tables).sort_index(kind="stable").reset_index(drop=True))
+    table = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+    return table.assign(**alert_scores(table))
 
 
 def _by_method(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """A row for each method of each observed row. Overridden rows come twice, to be scored alone too."""
     seen = bulletin[bulletin["event"].notna()]
-
-    def said(rows: pd.DataFrame, days: str, method: str, prefix: str) -> pd.DataFrame:
-        alert = rows[f"{prefix}alert"].fillna(False).astype(bool)
-        chances = {"model": rows["probability"], "persistence": alert.astype(float)}
-        return rows[["area", "horizon"]].assign(
-            days=days,
-            method=method,
-            level=standard.levels_named(rows[f"{prefix}category"]),
-            warned=standard.levels_named(rows.get(f"{prefix}warn_category", rows[f"{prefix}category"])),
-            observed=standard.levels_named(rows["observed_category"]),
-            alert=alert,
-            event=rows["event"].astype(bool),
-            probability=chances.get(method, np.nan),
-        )
-
-    if "forecaster" not in seen:
-        return pd.concat(
-            [said(seen, "all", *each) for each in (("model", ""), ("persistence", "persistence_"))],
-            ignore_index=True,
-        )
-    parts = [
-        said(rows, days, method, prefix)
-        for rows, days, ours in (
-            (seen, "all", "published"),
-            (seen[seen["forecaster"] != ""], "overridden", "forecaster"),
-        )
-        for method, prefix in (("model", "model_"), (ours, ""), ("persistence", "persistence_"))
-    ]
+    if "forecaster" in seen:
+        overridden = seen[seen["forecaster"] != ""]
+        parts = []
+        for rows, days, ours in (seen, "all", "published"), (overridden, "overridden", "forecaster"):
+            methods = {"model": "model_", ours: "", "persistence": "persistence_"}
+            parts += [_said(rows, days, method, prefix, standard) for method, prefix in methods.items()]
+    else:
+        methods = {"model": "", "persistence": "persistence_"}
+        parts = [_said(seen, "all", method, prefix, standard) for method, prefix in methods.items()]
     return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
 
 
-def _outcomes(warned: pd.Series, event: pd.Series) -> dict[str, pd.Series]:
-    return dict(zip(_OUTCOMES, (warned & event, ~warned & event, warned & ~event), strict=True))
+def _said(rows: pd.DataFrame, days: str, method: str, prefix: str, standard: Standard) -> pd.DataFrame:
+    """What a method said, from the columns that start with `prefix`, beside what happened."""
+    alert, category = rows[f"{prefix}alert"].fillna(False).astype(bool), rows[f"{prefix}category"]
+    chances = {"model": rows["probability"], "persistence": alert.astype(float)}
+    return rows[["area", "horizon"]].assign(
+        days=days,
+        method=method,
+        level=standard.levels_named(category),
+        warned=standard.levels_named(rows.get(f"{prefix}warn_category", category)),
+        observed=standard.levels_named(rows["observed_category"]),
+        alert=alert,
+        event=rows["event"].astype(bool),
+        probability=chances.get(method, np.nan),
+    )
 
 
 def _sums(rows: pd.DataFrame, terms: dict) -> pd.DataFrame:
@@ -103,16 +88,6 @@ def _sums(rows: pd.DataFrame, terms: dict) -> pd.DataFrame:
     each = rows[keys].assign(**terms).groupby(keys).sum()
     pooled = each.groupby(["days", "horizon", "method"]).sum().reset_index().assign(by="horizon", area="")
     return pd.concat([pooled, each.reset_index().assign(by="area")], ignore_index=True)[[*_KEYS, *terms]]
-
-
-def _with_skill(table: pd.DataFrame) -> pd.DataFrame:
-    hits, misses, false_alarms = (table[name] for name in _OUTCOMES)
-    return table.assign(
-        events=hits + misses,
-        pod=hits / (hits + misses),
-        far=false_alarms / (hits + false_alarms),
-        csi=hits / (hits + misses + false_alarms),
-    )
 
 
 def write_scores(

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from airspark.air.scores import Tally, daily_record, reliability, scores
 from airspark.report import words
 from airspark.report.headline import SIMULATED
-from airspark.report.page import Section, folded, page, table, warning
+from airspark.report.page import Section, folded, page, warning
 from airspark.report.plots import PALETTE, Swatch, calendar, reliability_diagram
 from airspark.report.verification import AlertRecord, beside_persistence, daily_plot, score_table
 
@@ -20,6 +20,11 @@ _NEXT_DAY = (
 )  # fmt: skip
 _LEVELS = "method", "mae", "rmse", "bias", "nmb", "fac2", "skill", "mqi_f", "coverage", "n"
 _EVENTS = "method", "hits", "misses", "false_alarms", "pod", "far", "csi", "g_mean", "brier"
+_ALERTS = "events", "hits", "false_alarms", "pod", "far", "csi"
+_AREAS = "method", "area_days", "right_category", "within_one", *_ALERTS
+_CATEGORIES = "category", "method", "forecast", "observed", "right", *_ALERTS
+_SITES = "pollutant", "method", "unit", "n", "mae", "skill", "events", "hits", "false_alarms", "csi", "brier"
+
 _OUTCOMES = {
     "misses": Swatch("mostly misses", PALETTE[1]),
     "false_alarms": Swatch("mostly false alarms", "#f0c850"),
@@ -27,6 +32,8 @@ _OUTCOMES = {
 }
 _QUIET = Swatch("no event and no alert", "#dde3e9")
 _SITES_LISTED = 100
+
+_NOTHING_SCORED = "No forecast in this period has an observation to be scored against."
 _GLOSSARY = (
     "Skill is 1 - MAE / persistence's MAE on the same days. NMB is the bias as a share of the observed mean. "
     "FAC2 is the share of forecasts within a factor of two. MQI_f is FAIRMODE's forecast indicator, which "
@@ -35,34 +42,6 @@ _GLOSSARY = (
     "hits / (hits + misses + false alarms). G-mean is the geometric mean of POD and specificity. Brier is "
     "the mean squared error of the probability. The vote is the SVMs' majority on its own.",
 )
-
-_ALERTS = {
-    "events": "Events",
-    "hits": "Hits",
-    "false_alarms": "False alarms",
-    "pod": "POD",
-    "far": "FAR",
-    "csi": "CSI",
-}
-_AREAS = {
-    "method": "Method",
-    "n": "Days",
-    "right_category": "Right category",
-    "within_one": "Within one",
-    **_ALERTS,
-}
-_CATEGORIES = {
-    "category": "Category",
-    "method": "Method",
-    "forecast": "Forecast",
-    "observed": "Observed",
-    "right": "Both",
-    **_ALERTS,
-}
-_FORMATS = dict.fromkeys(("POD", "FAR", "CSI"), ".2f") | dict.fromkeys(
-    ("Right category", "Within one"), ".0%"
-)
-_SITES = "pollutant", "method", "unit", "n", "mae", "skill", "events", "hits", "false_alarms", "csi", "brier"
 _KEY = (
     "The model is the forecast before any override, and published is what went out. Persistence repeats the "
     "latest value. An area has an event if any of its sites does. POD is the share of events that had an "
@@ -78,16 +57,13 @@ def backtest_page(
     table = scores(total)
     summary: list[str] = [warning(SIMULATED)] if simulated else []
     next_day = beside_persistence(table.query("by == 'horizon' and horizon == 1"))
-    if next_day.empty:
-        summary.append(warning("No forecast in this period has an observation to be scored against."))
-    else:
-        for row in next_day.itertuples():
-            if (alerts := AlertRecord.of(row)) and alerts.worse:
-                name = words.pollutant(row.pollutant)
-                summary.append(
-                    warning(f"{name}'s next-day alerts did worse than persistence's: they {alerts}.")
-                )
-        summary.append(score_table(next_day, _NEXT_DAY, "Next-day forecasts"))
+    for row in next_day.itertuples():
+        if (alerts := AlertRecord.of(row)) and alerts.worse:
+            name = words.pollutant(row.pollutant)
+            summary.append(warning(f"{name}'s next-day alerts did worse than persistence's: they {alerts}."))
+    summary.append(
+        score_table(next_day, _NEXT_DAY, "Next-day forecasts") if len(next_day) else warning(_NOTHING_SCORED)
+    )
     sections = [
         Section(words.pollutant(name), _pollutant_blocks(total, table, name, thresholds[name]))
         for name in next_day["pollutant"]
@@ -101,7 +77,9 @@ def _pollutant_blocks(total: Tally, table: pd.DataFrame, pollutant: str, thresho
     methods = table.query("by == 'horizon' and horizon == 1")
     next_day = "pollutant == @pollutant and horizon == 1"
     record = daily_record(total).query(next_day)
+    ages = ours.query("by == 'age' and horizon == 1")
     sites = ours.query("by == 'site' and horizon == 1").sort_values("skill")
+    by_site = score_table(sites, ("site", *_SUMMARY), limit=_SITES_LISTED)
     return [
         daily_plot(record, unit),
         reliability_diagram(reliability(total).query(next_day)),
@@ -109,12 +87,8 @@ def _pollutant_blocks(total: Tally, table: pd.DataFrame, pollutant: str, thresho
         score_table(methods, _EVENTS, f"Next-day events: {words.event(threshold, unit)}"),
         _calendar(record),
         score_table(ours.query("by == 'horizon'"), ("horizon", *_SUMMARY), "By horizon"),
-        score_table(
-            ours.query("by == 'age' and horizon == 1"), ("age", *_SUMMARY), "Next day, by age of the data"
-        ),
-        folded(
-            "Next day, by site, least skill first", score_table(sites, ("site", *_SUMMARY), "", _SITES_LISTED)
-        ),
+        score_table(ages, ("age", *_SUMMARY), "Next day, by age of the data"),
+        folded("Next day, by site, least skill first", by_site),
     ]
 
 
@@ -135,45 +109,23 @@ def verification_page(
 ) -> str:
     """The three frames are scores.csv, area_scores.csv and category_scores.csv."""
     if areas.empty:
-        empty = warning("No forecast in this period has an observation to be scored against.")
-        return page("Verification", description, [Section("", [empty])])
-    by_day = {"horizon": "Days ahead"} | _AREAS
-    pooled, overridden = (
-        areas.query(f"by == 'horizon' and days == '{days}'") for days in ("all", "overridden")
-    )
-    next_day = "days == 'all' and horizon == 1 and by == "
+        return page("Verification", description, [Section("", [warning(_NOTHING_SCORED)])])
+    areas = areas.rename(columns={"n": "area_days"})
+    pooled = areas.query("by == 'horizon' and days == 'all'")
+    by_area = areas.query("by == 'area' and days == 'all' and horizon == 1")
+    by_category = categories.query("by == 'horizon' and days == 'all' and horizon == 1")
+    bulletin = [
+        score_table(pooled, ("horizon", *_AREAS), "All areas"),
+        score_table(by_category, _CATEGORIES, "Next day, by category"),
+        folded("Next day, by area", score_table(by_area, ("area", *_AREAS))),
+    ]
+    overridden = areas.query("by == 'horizon' and days == 'overridden'")
+    forecasters = score_table(overridden, ("horizon", *_AREAS), "Overridden days")
+    next_day = sites.query("by == 'horizon' and horizon == 1 and method != 'vote'")
     sections = [
-        Section(
-            "The bulletin",
-            [
-                _table(pooled, by_day, "All areas"),
-                _table(categories.query(next_day + "'horizon'"), _CATEGORIES, "Next day, by category"),
-                folded(
-                    "Next day, by area",
-                    _table(areas.query(next_day + "'area'"), {"area": "Area"} | _AREAS, ""),
-                ),
-            ],
-        ),
-        Section(
-            "The forecasters",
-            [
-                _table(overridden, by_day, "Overridden days")
-                if len(overridden)
-                else "No scored day was overridden."
-            ],
-        ),
-        Section(
-            "The sites",
-            [
-                score_table(
-                    sites.query("by == 'horizon' and horizon == 1 and method != 'vote'"), _SITES, "Next day"
-                )
-            ],
-        ),
+        Section("The bulletin", bulletin),
+        Section("The forecasters", [forecasters if len(overridden) else "No scored day was overridden."]),
+        Section("The sites", [score_table(next_day, _SITES, "Next day")]),
         Section("The scores", [_KEY]),
     ]
     return page("Verification", description, sections)
-
-
-def _table(rows: pd.DataFrame, headings: dict[str, str], caption: str) -> Markup:
-    return table(rows[list(headings)].rename(columns=headings), caption, _FORMATS)

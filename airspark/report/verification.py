@@ -1,4 +1,4 @@
-"""Tables and plots of scores, shared by the forecast report and the backtest."""
+"""Tables and plots of scores, shared by the forecast's, the backtest's and verification's pages."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,12 +19,14 @@ _HEADINGS = {
     "coverage": "In 80% interval", "events": "Events", "hits": "Hits", "misses": "Misses",
     "false_alarms": "False alarms", "persistence_hits": "Persistence's hits",
     "persistence_false_alarms": "Persistence's false alarms", "persistence_csi": "Persistence's CSI",
+    "area": "Area", "area_days": "Days", "right_category": "Right category", "within_one": "Within one",
+    "category": "Category", "forecast": "Forecast", "observed": "Observed", "right": "Both",
 }  # fmt: skip
 _FORMATS = {
     **dict.fromkeys(("n", "events", "hits", "misses", "false_alarms"), ",.0f"),
     **dict.fromkeys(("persistence_hits", "persistence_false_alarms"), ",.0f"),
     **dict.fromkeys(("mqi_f", "pod", "far", "csi", "persistence_csi", "g_mean"), ".2f"),
-    **dict.fromkeys(("fac2", "coverage"), ".0%"),
+    **dict.fromkeys(("fac2", "coverage", "right_category", "within_one"), ".0%"),
     **dict.fromkeys(("skill", "nmb"), "+z.0%"),
     "brier": ".4f",
 }
@@ -75,7 +77,7 @@ def beside_persistence(scores: pd.DataFrame) -> pd.DataFrame:
     return scores[scores["method"] == "forecast"].join(theirs, on="pollutant")
 
 
-def score_table(scores: pd.DataFrame, columns: Sequence[str], caption: str, limit: int = 500) -> Markup:
+def score_table(scores: pd.DataFrame, columns: Sequence[str], caption: str = "", limit: int = 500) -> Markup:
     shown = scores[list(columns)]
     shown = shown.assign(**{key: shown[key].map(spell) for key, spell in _SPELLINGS.items() if key in shown})
     formats = {_HEADINGS[name]: spec for name, spec in _FORMATS.items()}

@@ -1,6 +1,8 @@
 """`airspark experiment mlp`: the metaplasticity paper's protocol, with the controls that it lacks."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -14,12 +16,14 @@ from airspark.cluster.dispatch import Cluster
 from airspark.config import Settings, StudySettings
 from airspark.errors import InputError
 from airspark.experiments import data
+from airspark.ingest.parse import read_files
 from airspark.models.committee import paper_weights
 from airspark.models.fuzzy import fit_clusters, squared_distances
 from airspark.models.nets import Lockstep, initial_nets, join_nets, shuffled_order
 from airspark.report import words
 from airspark.report.page import Section, folded, page, table, warning
 from airspark.report.plots import bars, lines
+from airspark.store.files import scratch_in
 
 WEATHER = ("wind_speed", "wind_direction", "temperature", "humidity")
 CLUSTERINGS = {"k-means": 8, "fuzzy c-means": 7}
@@ -34,13 +38,11 @@ LINEAR = "linear regression"
 
 PAPERS_A, PAPERS_B = 10.0, 0.55
 HIDDEN, INITIAL_WEIGHTS = 3, 0.8
+FEWEST_PATTERNS = 100
+_BLOCK_DAYS, _RESAMPLES = 14, 2000
 
 _SETTINGS = {"method": "method", "rate": "rate", "a": "A", "b": "B", "mean_step": "mean step"}
 _FORMATS = {"rate": "g", "A": "g", "B": "g", "MSE, scaled": ".4f", "MAE, scaled": ".4f"}
-
-
-FEWEST_PATTERNS = 100
-_BLOCK_DAYS, _RESAMPLES = 14, 2000
 
 
 class Fold(NamedTuple):
@@ -51,6 +53,25 @@ class Fold(NamedTuple):
     today: np.ndarray  # the pattern's own level, on the scale of y
     tested: np.ndarray  # bool[patterns]
     spread: float  # one scaled unit of y, in the pollutant's unit
+
+
+class Cell(NamedTuple):
+    method: str
+    rate: float | None = None
+    a: float | None = None
+    b: float | None = None
+
+
+class Errors(NamedTuple):
+    """One cell's scaled errors on a fold's test patterns, averaged over its nets."""
+
+    squared: np.ndarray  # [patterns]
+    absolute: np.ndarray  # [patterns]
+    mean_step: float = np.nan
+    curve: np.ndarray | None = None  # [epochs]: the MSE after each
+
+
+Outcomes = dict[Cell, list[Errors]]  # a cell's errors in each fold
 
 
 def daily_means(pollutant: str, series: SiteSeries) -> pd.DataFrame:
@@ -69,12 +90,6 @@ def daily_means(pollutant: str, series: SiteSeries) -> pd.DataFrame:
     complete = (hourly.notna().groupby(level=0).mean() >= COMPLETE).all(axis="columns")
     means = hourly.interpolate(limit_area="inside").groupby(level=0).mean().dropna()
     return means.assign(complete=complete & (len(means.columns) == len(hours)))
-
-
-def require_columns(site: str, days: pd.DataFrame, pollutant: str) -> None:
-    if missing := [f"`{name}`" for name in (pollutant, *WEATHER) if name not in days]:
-        hint = " (`dew_point` can stand in for humidity)" * ("humidity" not in days)
-        raise InputError(f"the MLP study needs {', '.join(missing)}, which site {site} does not have{hint}")
 
 
 def make_fold(inputs: np.ndarray, target: np.ndarray, tested: np.ndarray, clustering: str, seed: int) -> Fold:
@@ -113,22 +128,6 @@ def _centres(x: np.ndarray, clustering: str, seed: int) -> np.ndarray:
     return KMeans(CLUSTERINGS[clustering], n_init=3, random_state=seed).fit(x).cluster_centers_
 
 
-class Cell(NamedTuple):
-    method: str
-    rate: float | None = None
-    a: float | None = None
-    b: float | None = None
-
-
-class Errors(NamedTuple):
-    """One cell's scaled errors on a fold's test patterns, averaged over its nets."""
-
-    squared: np.ndarray  # [patterns]
-    absolute: np.ndarray  # [patterns]
-    mean_step: float = np.nan
-    curve: np.ndarray | None = None  # [epochs]: the MSE after each
-
-
 def grid(study: StudySettings) -> list[list[Cell]]:
     """Cells in batches of one B. A batch's steps differ by constant factors, so it trains in lockstep."""
     cells = [
@@ -154,7 +153,7 @@ def step_sizes(cell: Cell, x: np.ndarray) -> np.ndarray:
     return cell.rate * (weights if cell.a else weights / weights.mean())
 
 
-def train_batch(study: StudySettings, seed: int, fold: Fold, cells: Sequence[Cell]) -> list[Errors]:
+def train_batch(study: StudySettings, seed: int, fold: Fold, cells: Sequence[Cell]) -> dict[Cell, Errors]:
     """Every cell and fold starts from the same nets, and every cell sees the patterns in the same order."""
     x, y, tested = fold.x[~fold.tested], fold.y[~fold.tested], fold.x[fold.tested]
     steps = np.array([step_sizes(cell, x) for cell in cells])
@@ -171,17 +170,104 @@ def train_batch(study: StudySettings, seed: int, fold: Fold, cells: Sequence[Cel
         errors = (nets.predict(tested) - truth).reshape(len(tested), len(cells), study.nets)
         curves[:, epoch] = np.square(errors).mean(axis=0).mean(axis=1)
     squared, absolute = np.square(errors).mean(axis=2).T, np.abs(errors).mean(axis=2).T
-    return list(map(Errors, squared, absolute, means, curves))
+    return dict(zip(cells, map(Errors, squared, absolute, means, curves), strict=True))
 
 
 def controls(fold: Fold) -> dict[Cell, Errors]:
     """Forecasts that need no net."""
     design = np.column_stack([fold.x, np.ones(len(fold.x))])
     line = np.linalg.lstsq(design[~fold.tested], fold.y[~fold.tested], rcond=None)[0]
-    misses = {PERSISTENCE: fold.today - fold.y, LINEAR: design @ line - fold.y}
-    return {
-        Cell(name): Errors(miss[fold.tested] ** 2, abs(miss[fold.tested])) for name, miss in misses.items()
-    }
+    forecasts = {PERSISTENCE: fold.today, LINEAR: design @ line}
+    misses = {Cell(name): (forecast - fold.y)[fold.tested] for name, forecast in forecasts.items()}
+    return {cell: Errors(miss**2, abs(miss)) for cell, miss in misses.items()}
+
+
+def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: str) -> None:
+    site, pollutant, days = _read_site(cluster, patterns, settings, out)
+    values = days[[pollutant, *WEATHER]].to_numpy()
+    inputs, target = values[:-1], values[1:, 0]
+    study, seed = settings.study, settings.seed
+    fold_of = np.random.default_rng(seed).permutation(len(target)) % study.folds
+    tables = []
+    for name in CLUSTERINGS:
+        folds = [make_fold(inputs, target, fold_of == number, name, seed) for number in np.unique(fold_of)]
+        tables.append(score(_train(cluster, folds, study, seed), folds, target, seed))
+    results = pd.concat(tables, keys=CLUSTERINGS, names=["clustering"]).reset_index("clustering")
+    unit = get_standard(settings.standard).unit(pollutant)
+    results = results.assign(site=site, pollutant=pollutant, unit=unit, patterns=len(target))
+    page = mlp_page(results, study, data.span(days.index), 1 - days["complete"].mean())
+    data.write_results(out, results.drop(columns="curve"), page)
+
+
+def score(outcomes: Outcomes, folds: Sequence[Fold], target: np.ndarray, seed: int) -> pd.DataFrame:
+    """A row per cell. `best` marks each method's lowest MSE; `*_change` is against the best backprop's."""
+    tested = np.concatenate([np.flatnonzero(fold.tested) for fold in folds])
+    spread = np.concatenate([np.full(fold.tested.sum(), fold.spread) for fold in folds])
+    squared = np.array([np.concatenate([fold.squared for fold in cell]) for cell in outcomes.values()])
+    absolute = np.array([np.concatenate([fold.absolute for fold in cell]) for cell in outcomes.values()])
+    rows = pd.DataFrame(list(outcomes)).astype({"rate": float, "a": float, "b": float})
+    rows["mean_step"] = [np.mean([fold.mean_step for fold in cell]) for cell in outcomes.values()]
+    rank = pd.Series(squared.mean(axis=1)).groupby(rows["method"]).rank(method="first")
+    rows["best"] = rank == 1
+    reference = np.flatnonzero(rows["best"] & (rows["method"] == BACKPROP))[0]
+    highest = target[tested] >= np.quantile(target, 0.9)
+    for prefix, chosen in ("", np.ones(len(tested), bool)), ("top_", highest):
+        for name, scaled, factor in ("mse", squared, spread**2), ("mae", absolute, spread):
+            losses = (scaled * factor)[:, chosen]
+            rows[f"{prefix}{name}_scaled"] = scaled[:, chosen].mean(axis=1)
+            rows[f"{prefix}{name}"] = losses.mean(axis=1)
+            change = [f"{prefix}{name}_change{end}" for end in ("", "_low", "_high")]
+            rows[change] = paired_interval(losses - losses[reference], tested[chosen], seed)
+    curves = [[fold.curve for fold in cell if fold.curve is not None] for cell in outcomes.values()]
+    return rows.assign(curve=[np.mean(curve, axis=0) if curve else None for curve in curves])
+
+
+def paired_interval(differences: np.ndarray, days: np.ndarray, seed: int) -> np.ndarray:
+    """[cells, 3]: the mean of differences[cells, days] and its 95% interval.
+
+    The bootstrap draws fortnights, because the days of one episode are not independent.
+    """
+    _, block = np.unique(days // _BLOCK_DAYS, return_inverse=True)
+    sizes = np.bincount(block)
+    sums = np.array([np.bincount(block, row) for row in differences])
+    evenly = np.full(len(sizes), 1 / len(sizes))
+    draws = np.random.default_rng(seed).multinomial(len(sizes), evenly, _RESAMPLES)
+    means = sums @ draws.T / (draws @ sizes)
+    return np.column_stack([differences.mean(axis=1), *np.quantile(means, [0.025, 0.975], axis=1)])
+
+
+def _read_site(
+    cluster: Cluster, patterns: list[str], settings: Settings, out: str
+) -> tuple[str, str, pd.DataFrame]:
+    study = settings.study
+    with scratch_in(out) as scratch:  # executors can reach it
+        readings = read_files(cluster, patterns, scratch, settings)
+        pollutant = data.choose_pollutant(readings, settings, papers="pm10")
+        sites = [site for site in readings.sites["site"] if study.site in (None, site)]
+        if not sites:
+            raise InputError(f"setting `study.site`: the files have no site {study.site!r}")
+        means = partial(daily_means, pollutant)
+        [(site, days)] = data.best_sites(cluster, readings, sites, means, 1, study.patterns + 1).items()
+    if missing := [f"`{name}`" for name in (pollutant, *WEATHER) if name not in days]:
+        hint = " (`dew_point` can stand in for humidity)" * ("humidity" not in days)
+        raise InputError(f"the MLP study needs {', '.join(missing)}, which site {site} does not have{hint}")
+    if (complete := days["complete"].sum()) <= FEWEST_PATTERNS:
+        raise InputError(
+            f"the MLP study needs over {FEWEST_PATTERNS} recent days with `{pollutant}` and weather, "
+            f"and site {site} has {complete}"
+        )
+    return site, pollutant, days
+
+
+def _train(cluster: Cluster, folds: list[Fold], study: StudySettings, seed: int) -> Outcomes:
+    trials = list(product(folds, grid(study)))
+    costs = [len(cells) + 2 for _, cells in trials]
+    trained = cluster.map(lambda trial: train_batch(study, seed, *trial), trials, costs, "Training nets")
+    outcomes: Outcomes = defaultdict(list)
+    for batch in [*trained, *map(controls, folds)]:
+        for cell, errors in batch.items():
+            outcomes[cell].append(errors)
+    return outcomes
 
 
 def mlp_page(results: pd.DataFrame, study: StudySettings, span: str, interpolated: float) -> str:
@@ -232,110 +318,7 @@ def _table(rows: pd.DataFrame, prefix: str, caption: str) -> Markup:
 
 
 def _curves(best: pd.DataFrame, methods: tuple[str, ...], title: str) -> str:
-    curves = [
-        pd.DataFrame(
-            {"epoch": np.arange(len(row.curve)) + 1, "held-out MSE": row.curve, "method": row.method}
-        )
-        for row in best[best["method"].isin(methods)].itertuples()
-    ]
-    return lines(pd.concat(curves), "epoch", "held-out MSE", "method", title)
-
-
-Outcomes = dict[Cell, list[Errors]]  # a cell's errors in each fold
-
-
-def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: str) -> None:
-    site, pollutant, days = _read_site(cluster, patterns, settings, out)
-    values = days[[pollutant, *WEATHER]].to_numpy()
-    inputs, target = values[:-1], values[1:, 0]
-    fold_of = np.random.default_rng(settings.seed).permutation(len(target)) % settings.study.folds
-    folds = {
-        name: [make_fold(inputs, target, fold_of == f, name, settings.seed) for f in range(fold_of.max() + 1)]
-        for name in CLUSTERINGS
-    }
-    outcomes = _train(cluster, folds, settings)
-    unit = get_standard(settings.standard).unit(pollutant)
-    results = pd.concat(
-        score(outcomes[name], folds[name], target, settings.seed).assign(clustering=name) for name in folds
-    )
-    results = results.assign(site=site, pollutant=pollutant, unit=unit, patterns=len(target))
-    results = results[["clustering", *results.columns.drop("clustering")]].reset_index(drop=True)
-    page = mlp_page(results, settings.study, data.span(days.index), 1 - days["complete"].mean())
-    data.write_results(out, results.drop(columns="curve"), page)
-
-
-def score(outcomes: Outcomes, folds: Sequence[Fold], target: np.ndarray, seed: int) -> pd.DataFrame:
-    """A row per cell. `best` marks each method's lowest MSE; `*_change` is against the best backprop's."""
-    tested = np.concatenate([np.flatnonzero(fold.tested) for fold in folds])
-    spread = np.concatenate([np.full(fold.tested.sum(), fold.spread) for fold in folds])
-    squared = np.array([np.concatenate([fold.squared for fold in cell]) for cell in outcomes.values()])
-    absolute = np.array([np.concatenate([fold.absolute for fold in cell]) for cell in outcomes.values()])
-    rows = pd.DataFrame(list(outcomes)).astype({"rate": float, "a": float, "b": float})
-    rows["mean_step"] = [np.mean([fold.mean_step for fold in cell]) for cell in outcomes.values()]
-    rank = pd.Series(squared.mean(axis=1)).groupby(rows["method"]).rank(method="first")
-    rows["best"] = rank == 1
-    reference = np.flatnonzero(rows["best"] & (rows["method"] == BACKPROP))[0]
-    highest = target[tested] >= np.quantile(target, 0.9)
-    for prefix, chosen in ("", np.ones(len(tested), bool)), ("top_", highest):
-        for name, scaled, factor in ("mse", squared, spread**2), ("mae", absolute, spread):
-            losses = (scaled * factor)[:, chosen]
-            rows[f"{prefix}{name}_scaled"] = scaled[:, chosen].mean(axis=1)
-            rows[f"{prefix}{name}"] = losses.mean(axis=1)
-            change = [f"{prefix}{name}_change{end}" for end in ("", "_low", "_high")]
-            rows[change] = paired_interval(losses - losses[reference], tested[chosen], seed)
-    curves = [[fold.curve for fold in cell if fold.curve is not None] for cell in outcomes.values()]
-    return rows.assign(curve=[np.mean(curve, axis=0) if curve else None for curve in curves])
-
-
-def paired_interval(differences: np.ndarray, days: np.ndarray, seed: int) -> np.ndarray:
-    """[cells, 3]: the mean of differences[cells, days] and its 95% interval.
-
-    The bootstrap draws fortnights, because the days of one episode are not independent.
-    """
-    _, block = np.unique(days // _BLOCK_DAYS, return_inverse=True)
-    sizes = np.bincount(block)
-    sums = np.array([np.bincount(block, row) for row in differences])
-    draws = np.random.default_rng(seed).multinomial(
-        len(sizes), np.full(len(sizes), 1 / len(sizes)), _RESAMPLES
-    )
-    means = sums @ draws.T / (draws @ sizes)
-    return np.column_stack([differences.mean(axis=1), *np.quantile(means, [0.025, 0.975], axis=1)])
-
-
-def _read_site(
-    cluster: Cluster, patterns: list[str], settings: Settings, out: str
-) -> tuple[str, str, pd.DataFrame]:
-    study = settings.study
-    with data.opened(cluster, patterns, settings, out) as readings:
-        pollutant = data.choose_pollutant(readings, settings, papers="pm10")
-        sites = [site for site in readings.sites["site"] if study.site in (None, site)]
-        if not sites:
-            raise InputError(f"setting `study.site`: the files have no site {study.site!r}")
-        found = data.best_sites(
-            cluster, readings, sites, lambda series: daily_means(pollutant, series), 1, study.patterns + 1
-        )
-    site, days = found.popitem()
-    require_columns(site, days, pollutant)
-    if (complete := days["complete"].sum()) <= FEWEST_PATTERNS:
-        raise InputError(
-            f"the MLP study needs over {FEWEST_PATTERNS} recent days with `{pollutant}` and weather, "
-            f"and site {site} has {complete}"
-        )
-    return site, pollutant, days
-
-
-def _train(cluster: Cluster, folds: dict[str, list[Fold]], settings: Settings) -> dict[str, Outcomes]:
-    study, seed = settings.study, settings.seed
-    trials = [(name, fold, cells) for name in folds for fold, cells in product(folds[name], grid(study))]
-    costs = [len(cells) + 2 for _, _, cells in trials]
-    trained = cluster.map(lambda trial: train_batch(study, seed, *trial[1:]), trials, costs, "Training nets")
-    found = [
-        (name, dict(zip(cells, errors, strict=True)))
-        for (name, _, cells), errors in zip(trials, trained, strict=True)
-    ]
-    found += [(name, controls(fold)) for name in folds for fold in folds[name]]
-    outcomes: dict[str, Outcomes] = {name: {} for name in folds}
-    for name, batch in found:
-        for cell, errors in batch.items():
-            outcomes[name].setdefault(cell, []).append(errors)
-    return outcomes
+    curves = best.loc[best["method"].isin(methods), ["method", "curve"]].explode("curve")
+    curves = curves.assign(epoch=curves.groupby("method").cumcount().to_numpy() + 1)
+    curves["held-out MSE"] = curves["curve"].to_numpy(float)
+    return lines(curves, "epoch", "held-out MSE", "method", title)

@@ -16,6 +16,7 @@ from airspark.cluster.dispatch import Cluster
 from airspark.config import Settings, StudySettings
 from airspark.errors import InputError
 from airspark.experiments import data
+from airspark.ingest.parse import read_files
 from airspark.models.partitions import PartitionModel, partition_rows, window_numbers
 from airspark.models.settings import Electorate, Kernel, Learner, Partition, SvmParams
 from airspark.models.svm import class_weights, grow_partition
@@ -28,6 +29,7 @@ from airspark.readers.tables import Table, tables
 from airspark.readers.timeformat import Conventions, infer_time_format
 from airspark.report.page import Section, folded, page, table, warning
 from airspark.report.plots import bars, lines
+from airspark.store.files import scratch_in
 
 # The thesis's table 3.2. The readers do not keep these six, so they come from the files directly.
 _FILE_COLUMNS = {
@@ -46,11 +48,10 @@ CONFUSION = ["tp", "fp", "fn", "tn"]
 
 _LEARNER = ["kernel", "learner", "rounds"]
 _SCHEME = ["partition", "electorate"]
+_KEYS = ["task", *_LEARNER, *_SCHEME]
 _NAMES = {"f_measure": "F-measure", "g_mean": "g-mean", "build_seconds": "build (s)", "svms": "SVMs"}
-_FORMATS = dict.fromkeys(["precision", "recall", "F-measure", "g-mean", "build (s)"], ".3f")
-
-
-_KEYS = ["task", "kernel", "learner", "rounds", "partition", "electorate"]
+_RATES = ["precision", "recall", "F-measure", "g-mean"]
+_FORMATS = {"accuracy": ".2%"} | dict.fromkeys([*_RATES, "build (s)"], ".3f")
 
 
 def read_study_rows(
@@ -58,7 +59,8 @@ def read_study_rows(
 ) -> tuple[str, pd.DataFrame]:
     """The pollutant, and the newest valid days of the best-covered sites, sorted by day and site."""
     study = settings.study
-    with data.opened(cluster, patterns, settings, out) as readings:
+    with scratch_in(out) as scratch:  # executors can reach it
+        readings = read_files(cluster, patterns, scratch, settings)
         pollutant = data.choose_pollutant(readings, settings, papers="so2")
         table = partial(site_days, pollutant, get_standard(settings.standard))
         sites = data.best_sites(cluster, readings, readings.sites["site"], table, study.sites, study.samples)
@@ -102,11 +104,9 @@ def _file_attributes(
             for table in tables(source.name, file)
             for frame in _daily_rows(table, pollutant, settings)
         ]
-    return (
-        pd.concat(found).sort_values("POC", kind="stable").drop_duplicates(["site", "day"])
-        if found
-        else wanted[:0]
-    )
+    if not found:
+        return wanted[:0]
+    return pd.concat(found).sort_values("POC", kind="stable").drop_duplicates(["site", "day"])
 
 
 def _daily_rows(table: Table, pollutant: str, settings: Settings) -> Iterator[pd.DataFrame]:
@@ -190,55 +190,37 @@ def run_trial(
     parts = partition_rows(sites, window_numbers(days, days.min(), days.max(), study.window_days), partition)
     electorates: list[Electorate] = ["everyone", "local"] if partition in ("site", "both") else ["everyone"]
     queries = {each: Queries.of(x[test], task.sites[test], set(sites.tolist()), each) for each in electorates}
-    training = x[train], labels, weights.take(labels), sites
-    warm_up = SvmParams(learner="single", c=1e-9)  # so that no build time includes compiling
-    _grown(*training, parts, warm_up, seed, [1])
+    x, bounds = x[train], weights.take(labels)
+
+    def grow(params: SvmParams, stages: list[int]) -> tuple[list[list[PartitionModel]], np.ndarray]:
+        """The ensemble at each stage, and the seconds up to it. A larger one extends the smaller."""
+        ensembles: list[list[PartitionModel]] = [[] for _ in stages]
+        seconds = np.zeros(len(stages))
+        for number, rows in enumerate(parts):
+            start, site = time.thread_time(), int(sites[rows[0]])
+            models = grow_partition(x[rows], labels[rows], bounds[rows], params, (seed, number), site, stages)
+            for stage, model in enumerate(models):
+                ensembles[stage].append(model)
+                seconds[stage] += time.thread_time() - start
+        return ensembles, seconds
+
+    grow(SvmParams(learner="single", c=1e-9), [1])  # so that no build time includes compiling
     records = []
     for learner in get_args(Learner):
         params = SvmParams(kernel=kernel, learner=learner)
         stages = [1] if learner == "single" else sorted(set(study.rounds))
-        for rounds, fitted, seconds in zip(
-            stages, *_grown(*training, parts, params, seed, stages), strict=True
-        ):
-            record = {
-                "task": task.name,
-                "kernel": kernel,
-                "learner": learner,
-                "rounds": rounds,
-                "partition": partition,
+        for rounds, fitted, seconds in zip(stages, *grow(params, stages), strict=True):
+            cost = {
                 "build_seconds": seconds,
                 "svms": sum(len(each.weight) for each in fitted),
                 "unconverged": sum(each.unconverged for each in fitted),
             }
             for electorate, asked in queries.items():
+                keys = task.name, kernel, learner, rounds, partition, electorate
                 votes = predict_votes(fitted, asked, params)
                 counts = confusion(is_majority(votes.risk, votes.voters)[:, 0], task.labels[test])
-                records.append(record | {"electorate": electorate} | counts)
+                records.append(dict(zip(_KEYS, keys, strict=True)) | cost | counts)
     return records
-
-
-def _grown(
-    x: np.ndarray,
-    labels: np.ndarray,
-    bounds: np.ndarray,
-    sites: np.ndarray,
-    partitions: Sequence[np.ndarray],
-    params: SvmParams,
-    seed: int,
-    stages: Sequence[int],
-) -> tuple[list[list[PartitionModel]], np.ndarray]:
-    """The ensemble at each stage, and the seconds up to it. A larger one extends the smaller."""
-    ensembles: list[list[PartitionModel]] = [[] for _ in stages]
-    seconds = np.zeros(len(stages))
-    for number, rows in enumerate(partitions):
-        start = time.thread_time()
-        own = x[rows], labels[rows], bounds[rows]
-        for stage, model in enumerate(
-            grow_partition(*own, params, (seed, number), int(sites[rows[0]]), stages)
-        ):
-            ensembles[stage].append(model)
-            seconds[stage] += time.thread_time() - start
-    return ensembles, seconds
 
 
 def confusion(said: np.ndarray, happened: np.ndarray) -> dict[str, int]:
@@ -251,6 +233,49 @@ def _task(
 ) -> Task:
     x = rows[list(columns)].dropna(axis="columns", how="all").astype(float)
     return Task(name, x, labels, pd.factorize(rows["site"], sort=True)[0], rows["day"].to_numpy(), fold)
+
+
+def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: str) -> None:
+    study, seed = settings.study, settings.seed
+    pollutant, rows = read_study_rows(cluster, patterns, settings, out)
+    threshold = settings.event_threshold(pollutant)
+    tasks = same_day_task(rows, threshold, study.folds, seed), next_day_task(rows, threshold, study.folds)
+    choices = dict.fromkeys(product(study.kernels, study.partitions))
+    trials = [(task, fold, *choice) for task in tasks for fold in range(study.folds) for choice in choices]
+    costs = [_cost(task, fold, partition) for task, fold, _, partition in trials]
+    found = cluster.map(lambda trial: run_trial(study, seed, *trial), trials, costs, "Training SVMs")
+    forecast, tested = tasks[1], tasks[1].fold >= 0
+    risky_today = (rows["concentration"][forecast.x.index] >= threshold).to_numpy()
+    persistence = {"task": NEXT_DAY, "learner": "persistence"}
+    persistence |= confusion(risky_today[tested], forecast.labels[tested])  # type: ignore[arg-type]
+    results = measures(pd.DataFrame([*(record for trial in found for record in trial), persistence]))
+    unit = get_standard(settings.standard).unit(pollutant)
+    subtitle = (
+        f"{pollutant}, {len(rows):,} site-days at {rows['site'].nunique()} sites, {data.span(rows['day'])}; "
+        f"risk is {threshold:g} {unit} or more"
+    )
+    data.write_results(out, results, svm_page(results, tasks[0], study, subtitle))
+
+
+def _cost(task: Task, fold: int, partition: Partition) -> int:
+    """Solving takes about the square of a partition's rows, and a leaking label is quickly learnt."""
+    rows = task.split(fold)[0].sum()
+    return rows**2 * (4 if task.name == NEXT_DAY else 1) * (3 if partition == "none" else 1)
+
+
+def measures(folds: pd.DataFrame) -> pd.DataFrame:
+    """The thesis's measures of the folds' summed confusion matrices; build time and SVMs are per fold."""
+    grouped = folds.groupby(_KEYS, sort=False, dropna=False)
+    sums, means = grouped[[*CONFUSION, "unconverged"]].sum(), grouped[["svms", "build_seconds"]].mean()
+    rows = pd.concat([sums, means], axis="columns").reset_index()
+    tp, fp, fn, tn = (rows[name] for name in CONFUSION)
+    return rows.astype({"rounds": "Int64", "unconverged": int}).assign(
+        accuracy=(tp + tn) / (tp + fp + fn + tn),
+        precision=tp / (tp + fp),
+        recall=tp / (tp + fn),
+        f_measure=2 * tp / (2 * tp + fp + fn),
+        g_mean=np.sqrt(tp / (tp + fn) * tn / (tn + fp)),
+    )
 
 
 def svm_page(results: pd.DataFrame, thesis: Task, study: StudySettings, subtitle: str) -> str:
@@ -275,17 +300,12 @@ def svm_page(results: pd.DataFrame, thesis: Task, study: StudySettings, subtitle
     first = svms[(svms[_SCHEME] == svms[_SCHEME].iloc[0]).all(axis="columns")]
     by_scheme = svms[(svms["kernel"] == study.kernels[-1]) & (svms["learner"] == "bagged")]
     by_scheme = by_scheme[by_scheme["rounds"] == min(study.rounds)]
+    bagged = f"{min(study.rounds)} bagged SVMs, {study.kernels[-1]} kernel"
     sections = [
         Section("The two tasks", tasks),
         Section(f"Learners (partition: {study.partitions[0]})", _learners(first, persistence)),
-        Section(
-            f"Partitions ({min(study.rounds)} bagged SVMs, {study.kernels[-1]} kernel)",
-            _partitions(by_scheme, persistence),
-        ),
-        Section(
-            "Every result",
-            [_details(task, results[results["task"] == task]) for task in (SAME_DAY, NEXT_DAY)],
-        ),
+        Section(f"Partitions ({bagged})", _partitions(by_scheme, persistence)),
+        Section("Every result", [_details(task, results) for task in (SAME_DAY, NEXT_DAY)]),
     ]
     return page("SVM ensemble study", subtitle, sections)
 
@@ -312,58 +332,11 @@ def _side_by_side(rows: pd.DataFrame, persistence: pd.DataFrame, keys: list[str]
     baseline = persistence[shown[:-1]].assign(**{keys[0]: "persistence"})
     both = pd.concat([honest, baseline]).merge(leaking, "left", keys, suffixes=(", next day", ", leaking"))
     columns = {f"{name}, {task}": name for task in ("leaking", "next day") for name in shown}
-    formats = {column: _FORMATS.get(name, ".2%") for column, name in columns.items()}
-    return table(
-        both[keys + list(columns)], "The thesis's protocol (leaking) beside the next-day task", formats
-    )
+    formats = {column: _FORMATS[name] for column, name in columns.items()}
+    caption = "The thesis's protocol (leaking) beside the next-day task"
+    return table(both[keys + list(columns)], caption, formats)
 
 
-def _details(task: str, rows: pd.DataFrame) -> str:
-    columns = [*_LEARNER, *_SCHEME, *CONFUSION, "accuracy", *_FORMATS, "SVMs"]
-    return folded(
-        task.capitalize(), table(rows[columns], formats=_FORMATS | {"accuracy": ".2%"}, limit=len(rows))
-    )
-
-
-def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: str) -> None:
-    study, seed = settings.study, settings.seed
-    pollutant, rows = read_study_rows(cluster, patterns, settings, out)
-    threshold = settings.event_threshold(pollutant)
-    tasks = same_day_task(rows, threshold, study.folds, seed), next_day_task(rows, threshold, study.folds)
-    choices = dict.fromkeys(product(study.kernels, study.partitions))
-    trials = [(task, fold, *choice) for task in tasks for fold in range(study.folds) for choice in choices]
-    # Solving takes about the square of a partition's rows, and a leaking label is quickly learnt.
-    costs = [
-        task.split(fold)[0].sum() ** 2
-        * (4 if task.name == NEXT_DAY else 1)
-        * (3 if partition == "none" else 1)
-        for task, fold, _, partition in trials
-    ]
-    found = cluster.map(lambda trial: run_trial(study, seed, *trial), trials, costs, "Training SVMs")
-    forecast, tested = tasks[1], tasks[1].fold >= 0
-    risky_today = (rows["concentration"][forecast.x.index] >= threshold).to_numpy()
-    persistence = {"task": NEXT_DAY, "learner": "persistence"}
-    persistence |= confusion(risky_today[tested], forecast.labels[tested])  # type: ignore[arg-type]
-    results = measures(pd.DataFrame([*(record for trial in found for record in trial), persistence]))
-    unit = get_standard(settings.standard).unit(pollutant)
-    subtitle = (
-        f"{pollutant}, {len(rows):,} site-days at {rows['site'].nunique()} sites, {data.span(rows['day'])}; "
-        f"risk is {threshold:g} {unit} or more"
-    )
-    data.write_results(out, results, svm_page(results, tasks[0], study, subtitle))
-
-
-def measures(folds: pd.DataFrame) -> pd.DataFrame:
-    """The thesis's measures of the folds' summed confusion matrices; build time and SVMs are per fold."""
-    totals = dict.fromkeys([*CONFUSION, "unconverged"], "sum") | dict.fromkeys(
-        ["svms", "build_seconds"], "mean"
-    )
-    rows = folds.groupby(_KEYS, sort=False, dropna=False).agg(totals).reset_index()
-    tp, fp, fn, tn = (rows[name] for name in CONFUSION)
-    return rows.astype({"rounds": "Int64", "unconverged": int}).assign(
-        accuracy=(tp + tn) / (tp + fp + fn + tn),
-        precision=tp / (tp + fp),
-        recall=tp / (tp + fn),
-        f_measure=2 * tp / (2 * tp + fp + fn),
-        g_mean=np.sqrt(tp / (tp + fn) * tn / (tn + fp)),
-    )
+def _details(task: str, results: pd.DataFrame) -> str:
+    rows = results.loc[results["task"] == task, [*_LEARNER, *_SCHEME, *CONFUSION, *_FORMATS, "SVMs"]]
+    return folded(task.capitalize(), table(rows, formats=_FORMATS, limit=len(rows)))

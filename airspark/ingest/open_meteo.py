@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from http.client import HTTPException
 from time import sleep
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import urlopen
@@ -51,8 +51,19 @@ TIMEOUT_SECONDS = 60
 MAX_REPLY_BYTES = 100 << 20
 
 
-@dataclass(frozen=True)
-class Product:
+class ServiceError(Exception):
+    """The service gave no usable reply."""
+
+
+class LimitError(ServiceError):
+    """The calls of this hour or day are spent."""
+
+
+class NotInPlanError(ServiceError):
+    """The key's plan does not include the product."""
+
+
+class Product(NamedTuple):
     name: str
     host: str
     path: str
@@ -94,14 +105,17 @@ class Request:
     def rows(self, reply: Any, now: int) -> pd.DataFrame:
         """An outlook in the plain layout, in seconds of UTC. The latest runs count as issued `now`.
 
-        Raises ValueError, KeyError or TypeError if `reply` is not what was asked for.
+        Raises ServiceError if `reply` is not what was asked for.
         """
         places: Sequence[dict] = reply if isinstance(reply, list) else [reply]
-        pieces = [
-            self._rows(place, lead, now).assign(site=cell)
-            for cell, place in zip(self.cells, places, strict=True)
-            for lead in self.leads
-        ]
+        try:
+            pieces = [
+                self._rows(place, lead, now).assign(site=cell)
+                for cell, place in zip(self.cells, places, strict=True)
+                for lead in self.leads
+            ]
+        except (ValueError, KeyError, TypeError) as error:
+            raise ServiceError(f"its reply is not what was asked for: {error!r:.100}") from None
         rows = pd.concat([piece for piece in pieces if len(piece)] or pieces[:1], ignore_index=True)
         # The service fills a past run that is yet to be made from an older one.
         return rows[rows["issued"] <= now] if self.product is PAST_RUNS else rows
@@ -111,14 +125,13 @@ class Request:
         stamps = np.array(hourly["time"], "datetime64[s]").astype(np.int64) - place["utc_offset_seconds"]
         columns = {}
         for theirs, ours in self.product.variables.items():
-            values = np.array(hourly[name], float) if (name := _named(theirs, lead)) in hourly else np.nan
+            name = _named(theirs, lead)
+            values = np.array(hourly.get(name, ()), float)
             if np.isfinite(values).any():
                 if not conversion(ours, unit := place["hourly_units"][name]):
                     raise ValueError(f"{name} is in {unit!r}")
                 # Rain and radiation are of the hour before their stamp, and the rest of the hour from it.
-                columns[f"{ours} ({unit})"] = (
-                    np.r_[values, np.nan] if ours in TOTALS else np.r_[np.nan, values]
-                )
+                columns[f"{ours} ({unit})"] = np.insert(values, len(values) if ours in TOTALS else 0, np.nan)
         time = np.r_[stamps[:1] - HOUR, stamps]
         available = {
             PAST_RUNS.name: time + HOUR - lead * DAY + RUN_DELAY_HOURS * HOUR,
@@ -130,18 +143,6 @@ class Request:
 
 def _named(variable: str, lead: int) -> str:
     return f"{variable}_previous_day{lead}" if lead else variable
-
-
-class ServiceError(Exception):
-    """The service gave no usable reply."""
-
-
-class LimitError(ServiceError):
-    """The calls of this hour or day are spent."""
-
-
-class NotInPlanError(ServiceError):
-    """The key's plan does not include the product."""
 
 
 class Client:
@@ -185,9 +186,8 @@ class Client:
             reason = str(_read_json(lambda: error)["reason"])
         except (ValueError, KeyError, TypeError, OSError, HTTPException):
             reason = error.reason
-        fault = f"status {error.code}, {reason.replace(self.key, '...') if self.key else reason}"[
-            :200
-        ].rstrip(".")
+        without_key = reason.replace(self.key, "...") if self.key else reason
+        fault = f"status {error.code}, {without_key}"[:200].rstrip(".")
         asked = error.headers.get("Retry-After", "")
         wait = int(asked) if asked.isdecimal() else MINUTE * ("minute" in reason.lower())
         if error.code == 429 and (wait > 2 * MINUTE or re.search("hourly|daily|monthly", reason.lower())):
@@ -198,7 +198,7 @@ class Client:
 
     def _spend(self, cost: float, share: float) -> None:
         now = clock.now().timestamp()
-        self.calls[:] = [call for call in self.calls if now - DAY < call[0]]
+        self.calls[:] = [(at, spent) for at, spent in self.calls if at > now - DAY]
 
         def is_over(span: int, limit: float) -> bool:
             return self.limited and cost + sum(spent for at, spent in self.calls if at > now - span) > limit

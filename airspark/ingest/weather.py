@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from zoneinfo import ZoneInfo
@@ -13,20 +14,10 @@ from pydantic import BaseModel
 
 from airspark.air.calendar import DAY, HOUR, to_date
 from airspark.config import Settings
-from airspark.console import notice
+from airspark.console import named, notice
 from airspark.errors import InputError
 from airspark.ingest import clock, open_meteo
-from airspark.ingest.open_meteo import (
-    CHEMISTRY,
-    FORECAST,
-    PAST_RUNS,
-    REANALYSIS,
-    Client,
-    LimitError,
-    NotInPlanError,
-    Request,
-    ServiceError,
-)
+from airspark.ingest.open_meteo import CHEMISTRY, FORECAST, PAST_RUNS, REANALYSIS, Client, Request
 from airspark.readers.zones import standard_offsets
 from airspark.store.files import read_bytes, write_bytes, write_table
 from airspark.store.outlooks import cell_name
@@ -37,7 +28,6 @@ REQUEST_CELLS = 50
 REQUEST_COST = 300
 CHEMISTRY_DAYS = 4  # CAMS forecasts this far beyond today
 SETTLED_DAYS = 14  # an older day that has only nulls will keep them
-
 INDEX = "_index.json"
 RECENT_DAYS = 30  # a forecast corrects the outlook by its recent errors
 HISTORY_SHARE = 0.9  # of the free calls, so that the past leaves some for the next night
@@ -60,77 +50,6 @@ class FetchIndex(BaseModel):
             self.days[_key(request, cell)] = [(span.start, span.stop) for span in _spans(held)]
         if with_values and request.days[-1] not in final:
             self.latest[_key(request, cell)] = now
-
-
-def plan(
-    index: FetchIndex,
-    cells: Sequence[str],
-    first_day: int,
-    issue_day: int,
-    issue_time: int,
-    now: int,
-    settings: Settings,
-) -> list[Request]:
-    """The night's own requests, then the past back to `first_day`, newest first. Times are UTC seconds."""
-    assert settings.weather
-    today, last_day = now // DAY, issue_day + settings.horizons + 1
-    # Enough days back that the last hour to be forecast has a run that was available at the issue time.
-    ahead = 24 - settings.issue_hour + 24 * settings.horizons + open_meteo.RUN_DELAY_HOURS
-    past = Request(PAST_RUNS, (), range(0), tuple(range(1, min(7, math.ceil(ahead / 24)) + 1)))
-    open_day = _first_open_day(past, now)
-    tonight = [replace(past, days=range(open_day, min(last_day, today + 8) + 1))]
-    if now - issue_time < DAY:
-        # A day further, since a fetch after the issue time serves only the next night.
-        days = range(today - 1, min(last_day, today + 8) + 2)
-        tonight.append(Request(FORECAST, (), days))
-        tonight += [Request(CHEMISTRY, (), days[: CHEMISTRY_DAYS + 2])] * settings.weather.chemistry
-    requests = []
-    for request in (each for each in tonight if each.days):
-        fetched = {cell: index.latest.get(_key(request, cell), 0) for cell in cells}
-        due = issue_time if now >= issue_time else now - HOUR
-        requests += _by_cells(request, [cell for cell in cells if fetched[cell] < due])
-    analysed = range(first_day, min(last_day, today - open_meteo.REANALYSIS_DELAY_DAYS) + 1)
-    history = (
-        replace(past, days=range(max(first_day, open_meteo.FIRST_PAST_RUN), min(last_day + 1, open_day))),
-        Request(REANALYSIS, (), analysed),
-    )
-    lacking = [request for whole in history for request in _lacking(index, whole, cells)]
-    return requests + sorted(lacking, key=lambda request: -request.days.stop)
-
-
-def _lacking(index: FetchIndex, whole: Request, cells: Sequence[str]) -> Iterator[Request]:
-    """Cells that lack the same days share their requests."""
-    by_days: dict[range, list[str]] = {}
-    for cell in cells:
-        for span in _spans(set(whole.days) - index.held(whole, cell)):
-            for stop in range(span.stop, span.start, -REQUEST_DAYS):
-                by_days.setdefault(range(max(span.start, stop - REQUEST_DAYS), stop), []).append(cell)
-    for days, own in by_days.items():
-        yield from _by_cells(replace(whole, days=days), own)
-
-
-def _by_cells(request: Request, cells: Sequence[str]) -> list[Request]:
-    size = int(np.clip(REQUEST_COST // replace(request, cells=("",)).cost, 1, REQUEST_CELLS))
-    return [
-        replace(request, cells=tuple(cells[start : start + size])) for start in range(0, len(cells), size)
-    ]
-
-
-def _first_open_day(request: Request, now: int) -> int:
-    """The first day whose values may still change or grow."""
-    if request.product is PAST_RUNS:
-        return (now - open_meteo.RUN_DELAY_HOURS * HOUR) // DAY + 1
-    return now // DAY if request.product is REANALYSIS else 0
-
-
-def _key(request: Request, cell: str) -> str:
-    return f"{request.product.name} {request.leads[-1]} {cell}"
-
-
-def _spans(days: Iterable[int]) -> list[range]:
-    ordered = np.array(sorted(days), int)
-    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
-    return [range(run[0], run[-1] + 1) for run in runs if len(run)]
 
 
 def fetch_weather(
@@ -156,12 +75,85 @@ def fetch_weather(
     first_day = max(min(ends) - 1, (first_issue_day or issue_day) - back)
     local = np.array([issue_day * DAY + settings.issue_hour * HOUR])
     issue_time = int((local - standard_offsets(local, ZoneInfo(settings.timezone)))[0])
-    index = _read_index(settings.weather_folder)
+    try:
+        index = FetchIndex.model_validate_json(read_bytes(f"{settings.weather_folder}/{INDEX}"))
+    except (FileNotFoundError, ValueError):
+        index = FetchIndex()  # a damaged one costs only a second fetch
     requests = plan(index, cells, first_day, issue_day, issue_time, _now(), settings)
     if requests:
         notice(f"Asking Open-Meteo for the weather at {len(cells):,} places, in {len(requests):,} requests.")
     client = Client(settings.weather, index.calls)
     return warnings + _fetch(client, requests, index, settings.weather_folder, issue_time)
+
+
+def plan(
+    index: FetchIndex,
+    cells: Sequence[str],
+    first_day: int,
+    issue_day: int,
+    issue_time: int,
+    now: int,
+    settings: Settings,
+) -> list[Request]:
+    """The night's own requests, then the past back to `first_day`, newest first. Times are UTC seconds."""
+    assert settings.weather
+    today, last_day = now // DAY, issue_day + settings.horizons + 1
+    # Enough days back that the last hour to be forecast has a run that was available at the issue time.
+    ahead = 24 - settings.issue_hour + 24 * settings.horizons + open_meteo.RUN_DELAY_HOURS
+    past = Request(PAST_RUNS, (), range(0), tuple(range(1, min(7, math.ceil(ahead / 24)) + 1)))
+    open_day = _first_open_day(past, now)
+    tonight = [replace(past, days=range(open_day, min(last_day, today + 8) + 1))]
+    if now - issue_time < DAY:
+        # A day further, since a fetch after the issue time serves only the next night.
+        days = range(today - 1, min(last_day, today + 8) + 2)
+        tonight.append(Request(FORECAST, (), days))
+        tonight += [Request(CHEMISTRY, (), days[: CHEMISTRY_DAYS + 2])] * settings.weather.chemistry
+    due = issue_time if now >= issue_time else now - HOUR
+    requests = []
+    for request in (each for each in tonight if each.days):
+        stale = [cell for cell in cells if index.latest.get(_key(request, cell), 0) < due]
+        requests += _by_cells(request, stale)
+    analysed = range(first_day, min(last_day, today - open_meteo.REANALYSIS_DELAY_DAYS) + 1)
+    history = (
+        replace(past, days=range(max(first_day, open_meteo.FIRST_PAST_RUN), min(last_day + 1, open_day))),
+        Request(REANALYSIS, (), analysed),
+    )
+    lacking = [request for whole in history for request in _lacking(index, whole, cells)]
+    return requests + sorted(lacking, key=lambda request: -request.days.stop)
+
+
+def _lacking(index: FetchIndex, whole: Request, cells: Sequence[str]) -> Iterator[Request]:
+    """Cells that lack the same days share their requests."""
+    by_days: dict[range, list[str]] = {}
+    for cell in cells:
+        for span in _spans(set(whole.days) - index.held(whole, cell)):
+            for stop in range(span.stop, span.start, -REQUEST_DAYS):
+                by_days.setdefault(range(max(span.start, stop - REQUEST_DAYS), stop), []).append(cell)
+    for days, own in by_days.items():
+        yield from _by_cells(replace(whole, days=days), own)
+
+
+def _by_cells(request: Request, cells: Sequence[str]) -> list[Request]:
+    size = int(np.clip(REQUEST_COST // replace(request, cells=("",)).cost, 1, REQUEST_CELLS))
+    groups = (tuple(cells[start : start + size]) for start in range(0, len(cells), size))
+    return [replace(request, cells=group) for group in groups]
+
+
+def _first_open_day(request: Request, now: int) -> int:
+    """The first day whose values may still change or grow."""
+    if request.product is PAST_RUNS:
+        return (now - open_meteo.RUN_DELAY_HOURS * HOUR) // DAY + 1
+    return now // DAY if request.product is REANALYSIS else 0
+
+
+def _key(request: Request, cell: str) -> str:
+    return f"{request.product.name} {request.leads[-1]} {cell}"
+
+
+def _spans(days: Iterable[int]) -> list[range]:
+    ordered = np.array(sorted(days), int)
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
+    return [range(run[0], run[-1] + 1) for run in runs if len(run)]
 
 
 def _cells(sites: pd.DataFrame) -> tuple[list[str], list[str]]:
@@ -171,15 +163,14 @@ def _cells(sites: pd.DataFrame) -> tuple[list[str], list[str]]:
             "`[weather]` needs the sites' `latitude` and `longitude`: give them in the sites table"
         )
     others = sites["site"].drop(placed.index).tolist()
-    named = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
-    warnings = [f"No weather is fetched for sites with no position: {named}."] if others else []
+    warnings = [f"No weather is fetched for sites with no position: {named(others, 5)}."] if others else []
     return sorted(set(map(cell_name, placed["latitude"], placed["longitude"]))), warnings
 
 
 def _fetch(
     client: Client, requests: Sequence[Request], index: FetchIndex, folder: str, issue_time: int
 ) -> list[str]:
-    faults: dict[str, list[str]] = {}  # what went wrong: with which products
+    faults: dict[str, list[str]] = defaultdict(list)  # what went wrong: with which products
     ended: set[str] = set()
     for request in requests:
         name = request.product.name
@@ -187,24 +178,23 @@ def _fetch(
             continue
         is_tonights = request.product is not REANALYSIS and request.days.stop * DAY > issue_time
         try:
-            rows = _rows(client, request, 1 if is_tonights else HISTORY_SHARE)
+            reply = client.get(request, 1 if is_tonights else HISTORY_SHARE)
+            rows = request.rows(reply, _now())
             if len(rows):
                 _keep(rows, request, index, folder)
             elif is_tonights:
-                faults.setdefault("it has only nulls", []).append(name)
+                faults["it has only nulls"].append(name)
             elif request.days.stop < _now() // DAY - SETTLED_DAYS:
                 notice(f"Open-Meteo has no {name} before {to_date(request.days.stop)}.")
                 ended.add(name)  # its archive starts later
-        except NotInPlanError:
+        except open_meteo.NotInPlanError:
             notice(f"Your Open-Meteo plan has no {name}, so training uses the forecasts fetched each night.")
             ended.add(name)
-        except LimitError as error:
-            faults.setdefault(str(error), []).append(
-                "weather for tonight" if is_tonights else "older weather"
-            )
+        except open_meteo.LimitError as error:
+            faults[str(error)].append("weather for tonight" if is_tonights else "older weather")
             break
-        except ServiceError as error:
-            faults.setdefault(str(error), []).append(name)
+        except open_meteo.ServiceError as error:
+            faults[str(error)].append(name)
             ended.add(name)
         finally:
             # After every request, so that a run that is killed has lost one at most.
@@ -216,14 +206,6 @@ def _fetch(
     ]
 
 
-def _rows(client: Client, request: Request, share: float) -> pd.DataFrame:
-    reply = client.get(request, share)
-    try:
-        return request.rows(reply, _now())
-    except (ValueError, KeyError, TypeError) as error:
-        raise ServiceError(f"its reply is not what was asked for: {error!r:.100}") from None
-
-
 def _keep(rows: pd.DataFrame, request: Request, index: FetchIndex, folder: str) -> None:
     stamps = {name: pd.to_datetime(rows[name], unit="s", utc=True) for name in ("issued", "time")}
     name = f"{request.product.name.replace(' ', '-')}-{to_date(request.days[0])}-{uuid.uuid4().hex[:8]}"
@@ -232,13 +214,6 @@ def _keep(rows: pd.DataFrame, request: Request, index: FetchIndex, folder: str) 
     days = (own["time"] // DAY).groupby(own["site"]).unique()
     for cell in request.cells:
         index.add(request, cell, set(days.get(cell, ())), _now())
-
-
-def _read_index(folder: str) -> FetchIndex:
-    try:
-        return FetchIndex.model_validate_json(read_bytes(f"{folder}/{INDEX}"))
-    except (FileNotFoundError, ValueError):
-        return FetchIndex()  # a damaged one costs only a second fetch
 
 
 def _now() -> int:

@@ -1,12 +1,13 @@
 """The bulletin for other programs: forecast.json, sites.geojson and AirNow's reportingarea.dat."""
 
-import json
 from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+from pandas.io.json import ujson_dumps
 
+from airspark.publish.bulletin import KEYS
 from airspark.report import words
 from airspark.report.data import ReportData
 from airspark.report.headline import all_warnings
@@ -17,8 +18,6 @@ _FORECASTS = [
     "warn_category", "probability", "alert", "alert_cut", "age", "late",
 ]  # fmt: skip
 _SITE = ["site", "name", "area"]
-
-_KEYS = ["area", "date", "horizon"]
 _STATE = r", ([A-Z]{2})(?:-[A-Z]{2})*$"  # as EPA's metropolitan areas end
 _SOURCE = "airspark"
 
@@ -26,7 +25,7 @@ _SOURCE = "airspark"
 def forecast_json(report: ReportData) -> bytes:
     """The standard, the run's warnings, the bulletin and the sites' forecasts."""
     standard = report.standard
-    head = {
+    document = {
         "schema": SCHEMA,
         "issued": report.issue_day.isoformat(),
         "issue_hour": report.issue_hour,
@@ -39,60 +38,38 @@ def forecast_json(report: ReportData) -> bytes:
             "notes": {name: rule.note for name, rule in standard.rules.items() if rule.note},
         },
         "warnings": all_warnings(report),
+        "bulletin": _with_iso_dates(report.bulletin),
+        "forecasts": _with_iso_dates(report.forecast[[*_SITE, *_FORECASTS]]),
     }
-    members = {name: _text(value) for name, value in head.items()}
-    members["bulletin"] = _array(_objects(report.bulletin))
-    members["forecasts"] = _array(_objects(report.forecast[[*_SITE, *_FORECASTS]]))
-    return ("{" + ",\n".join(f'"{name}":{text}' for name, text in members.items()) + "}\n").encode()
+    return _json(document)
 
 
 def sites_geojson(report: ReportData, sites: pd.DataFrame) -> bytes:
     """A point for each of `sites` (site, name, area, latitude, longitude), with or without a forecast."""
-    rows, standard = report.forecast, report.standard
-    tomorrow = rows[rows["horizon"] == 1]
-    tomorrow = tomorrow.assign(
-        level=standard.levels_named(tomorrow["category"]), share=tomorrow["forecast"] / tomorrow["threshold"]
-    )
-    worst = tomorrow.sort_values(["level", "aqi", "share"]).drop_duplicates("site", keep="last")
-    worst = worst.assign(
-        colour=worst["category"].map({each.name: each.colour for each in standard.categories})
-    )
-    described = sites[_SITE].merge(
-        worst[["site", "date", "pollutant", "aqi", "category", "colour"]], "left", "site"
-    )
-    forecasts: dict[str, list[str]] = {site: [] for site in sites["site"]}
-    for site, text in zip(rows["site"], _objects(rows[_FORECASTS]), strict=True):
-        forecasts.setdefault(site, []).append(text)
-    features = [
-        f'{{"type":"Feature","geometry":{_point(longitude, latitude)},'
-        f'"properties":{properties[:-1]},"forecasts":[{",".join(forecasts[site])}]}}}}'
-        for site, longitude, latitude, properties in zip(
-            sites["site"], sites["longitude"], sites["latitude"], _objects(described), strict=True
-        )
-    ]
-    head = f'"type":"FeatureCollection","schema":{SCHEMA},"issued":"{report.issue_day}"'
-    return f'{{{head},"features":{_array(features)}}}\n'.encode()
+    worst = report.rows[report.rows["horizon"] == 1].drop_duplicates("site")
+    colours = {each.name: each.colour for each in report.standard.categories}
+    worst = worst[["site", "date", "pollutant", "aqi", "category"]].astype({"aqi": "Int64"})
+    described = sites[_SITE].merge(worst.assign(colour=worst["category"].map(colours)), "left", "site")
+    rows_of = report.forecast.groupby("site").indices
+    records = _with_iso_dates(report.forecast[_FORECASTS]).to_dict("records")
+    places = sites[["longitude", "latitude"]].to_numpy(float).round(6)
+    features = []
+    for place, properties in zip(places, _with_iso_dates(described).to_dict("records"), strict=True):
+        point = None if np.isnan(place).any() else {"type": "Point", "coordinates": place}
+        properties["forecasts"] = [records[row] for row in rows_of.get(properties["site"], ())]
+        features.append({"type": "Feature", "geometry": point, "properties": properties})
+    issued = report.issue_day.isoformat()
+    return _json({"type": "FeatureCollection", "schema": SCHEMA, "issued": issued, "features": features})
 
 
-def _point(longitude: float, latitude: float) -> str:
-    if pd.isna(longitude) or pd.isna(latitude):
-        return "null"
-    return f'{{"type":"Point","coordinates":[{longitude:.6f},{latitude:.6f}]}}'
-
-
-def _objects(frame: pd.DataFrame) -> list[str]:
-    """Each row as a JSON object, with null for a missing value."""
+def _with_iso_dates(frame: pd.DataFrame) -> pd.DataFrame:
     dates = {name: frame[name].dt.strftime("%Y-%m-%d") for name in frame.select_dtypes("datetime")}
-    return frame.assign(**dates).to_json(orient="records", lines=True).splitlines() if len(frame) else []
+    return frame.assign(**dates)
 
 
-def _array(texts: list[str]) -> str:
-    return "[\n" + ",\n".join(texts) + "\n]"
-
-
-def _text(value: object) -> str:
-    """With `/` escaped, as pandas does, so that no text can end a script element that embeds the file."""
-    return json.dumps(value).replace("/", "\\/")
+def _json(document: dict) -> bytes:
+    """pandas' writer gives null for a gap, and escapes `/`, so no text can end a script element."""
+    return ujson_dumps(document, orient="records").encode() + b"\n"
 
 
 def reporting_area(bulletin: pd.DataFrame, by_pollutant: pd.DataFrame, zones: Mapping[str, str]) -> bytes:
@@ -102,8 +79,8 @@ def reporting_area(bulletin: pd.DataFrame, by_pollutant: pd.DataFrame, zones: Ma
     """
     days = bulletin.assign(discussion=_discussion(bulletin), main=bulletin["pollutant"])
     own = ["pollutant", "aqi", "category"]
-    others = days[days["forecaster"] == ""].drop(columns=own).merge(by_pollutant[[*_KEYS, *own]], on=_KEYS)
-    rows = pd.concat([days, others[others["pollutant"] != others["main"]]]).sort_values(_KEYS, kind="stable")
+    others = days[days["forecaster"] == ""].drop(columns=own).merge(by_pollutant[[*KEYS, *own]], on=KEYS)
+    rows = pd.concat([days, others[others["pollutant"] != others["main"]]]).sort_values(KEYS, kind="stable")
     zone_names = [
         ZoneInfo(zones[area]).tzname(day.replace(hour=12)) if zones.get(area) else ""
         for area, day in zip(rows["area"], rows["date"], strict=True)
@@ -133,9 +110,8 @@ def reporting_area(bulletin: pd.DataFrame, by_pollutant: pd.DataFrame, zones: Ma
 def _discussion(bulletin: pd.DataFrame) -> pd.Series:
     warning = "Be ready for " + bulletin["warn_category"] + ". "
     late = "Based on a site whose data is " + bulletin["age"].astype(str) + " d old."
-    model = warning.where(bulletin["warn_category"] != bulletin["category"], "") + late.where(
-        bulletin["late"], ""
-    )
+    is_worse = bulletin["warn_category"] != bulletin["category"]
+    model = warning.where(is_worse, "") + late.where(bulletin["late"], "")
     return bulletin["note"].where(bulletin["forecaster"] != "", model.str.strip())
 
 

@@ -15,8 +15,6 @@ CELL_KM = 700.0
 SPEED_KM_PER_HOUR = 18.0
 KNOT_HOURS = 6
 SPELL_KNOTS = 5.0
-
-
 MAX_SITES = 50_000
 MAX_YEARS = 50
 SITES_PER_TOWN = 4
@@ -67,12 +65,9 @@ class Atmosphere:
     def _corner(self, column: int, row: int) -> np.ndarray:
         if (column, row) not in self._corners:
             random = np.random.default_rng([self._seed, 0, column, row])
-            later = np.random.default_rng([self._seed, 4, column, row]).normal(
-                size=(len(Air._fields), self._more)
-            )
-            series = [
-                smooth_noise(random, len(self._knots) - self._more, SPELL_KNOTS, more) for more in later
-            ]
+            later = np.random.default_rng([self._seed, 4, column, row])
+            ahead, length = later.normal(size=(len(Air._fields), self._more)), len(self._knots) - self._more
+            series = [smooth_noise(random, length, SPELL_KNOTS, more) for more in ahead]
             self._corners[column, row] = np.array(series)
         return self._corners[column, row]
 
@@ -133,8 +128,16 @@ class Network:
             raise InputError(f"--seed must not be negative: {self.seed}")
 
     @property
+    def days(self) -> int:
+        return round(self.years * 365.25)
+
+    @property
+    def step_hours(self) -> int:
+        return 24 if self.daily else 1
+
+    @property
     def rows_per_site(self) -> int:
-        return round(self.years * 365.25) * (1 if self.daily else 24)
+        return self.days * 24 // self.step_hours
 
     def table(self) -> pa.Table:
         """The whole network in the plain layout, in memory."""
@@ -142,30 +145,24 @@ class Network:
 
     def site_tables(self) -> Iterator[pa.Table]:
         """One table in the plain layout per site."""
-        step = 24 if self.daily else 1
+        step = self.step_hours
         hours = np.arange(self.rows_per_site) * step
         times = np.datetime64(self.end, "h") + 24 - step - hours[::-1]
         winter, afternoon = cycles(times, hours, self.daily)
         clock = {"date": times.astype("datetime64[D]")} if self.daily else {"time": times.astype("M8[s]")}
+        columns = {name: CLIMATES[name].column for name in self.pollutants}
         places = self.places()
         atmosphere = Atmosphere(self.seed, hours[-1] + step, places[:, 0].max())
         for index, (east, north) in enumerate(places):
             weather = observe(atmosphere.at(east, north, hours + step / 2), winter, afternoon)
             stillness = atmosphere.at(east, north, hours + step / 2 - BUILD_UP_HOURS).stagnation
             drivers = np.array([stillness, winter, afternoon, -weather["precipitation"]])
-            yield pa.table(
-                {
-                    "site": pa.repeat(self.site_name(index), len(hours)),
-                    **clock,
-                    **{
-                        CLIMATES[name].column: self._readings(index, name, drivers)
-                        for name in self.pollutants
-                    },
-                    **weather,
-                    "latitude": pa.repeat(round(30 + north / KM_PER_DEGREE, 4), len(hours)),
-                    "longitude": pa.repeat(round(-120 + east / (0.8 * KM_PER_DEGREE), 4), len(hours)),
-                }
-            )
+            site = pa.repeat(self.site_name(index), len(hours))
+            readings = {column: self._readings(index, name, drivers) for name, column in columns.items()}
+            latitude = pa.repeat(round(30 + north / KM_PER_DEGREE, 4), len(hours))
+            longitude = pa.repeat(round(-120 + east / (0.8 * KM_PER_DEGREE), 4), len(hours))
+            position = {"latitude": latitude, "longitude": longitude}
+            yield pa.table({"site": site} | clock | readings | weather | position)
 
     @staticmethod
     def site_name(index: int) -> str:

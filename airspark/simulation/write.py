@@ -7,11 +7,11 @@ from itertools import islice
 import fsspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from airspark.console import notice
 from airspark.errors import InputError
 from airspark.simulation.network import Air, Atmosphere, Network, cycles, observe
+from airspark.store.csv import csv_bytes
 
 ARCHIVE_DAYS = 365
 ISSUE_HOUR = 6  # when each day's run, which starts at midnight, is available
@@ -19,14 +19,12 @@ STEP_HOURS, LAST_HOUR = 3, 96
 # A run's correlation with the truth falls from 0.98 to 0.88, and its temperature errs by 1 to 2 degrees.
 FIRST_CORRELATION, MEMORY_HOURS = 0.98, 900
 WARM_BIAS, WIND_BIAS = 1.0, 1.2
-
-
 ROWS_PER_FILE = 250_000
 
 
 def outlook_tables(network: Network) -> Iterator[pa.Table]:
     """For each site, a run of every three hours for each of the network's last ARCHIVE_DAYS days."""
-    days = network.rows_per_site // (1 if network.daily else 24)
+    days = network.days
     runs, leads = np.arange(max(0, days - ARCHIVE_DAYS), days) * 24, np.arange(0, LAST_HOUR, STEP_HOURS)
     run, lead = runs.repeat(len(leads)), np.tile(leads, len(runs))
     hours = run + lead
@@ -39,21 +37,14 @@ def outlook_tables(network: Network) -> Iterator[pa.Table]:
     other = Atmosphere(int(random.integers(1 << 32)), 240 * ARCHIVE_DAYS + LAST_HOUR, places[:, 0].max())
     other_hours = random.uniform(0, 240 * ARCHIVE_DAYS, len(runs)).repeat(len(leads)) + lead
     correlation = FIRST_CORRELATION * np.exp(-lead / MEMORY_HOURS)
+    stamps = {"issued": (start + run + ISSUE_HOUR).astype("M8[s]"), "time": (start + hours).astype("M8[s]")}
     for index, (east, north) in enumerate(places):
-        right, wrong = (
-            np.array(truth.at(east, north, hours + 0.5)),
-            np.array(other.at(east, north, other_hours)),
-        )
+        right = np.array(truth.at(east, north, hours + 0.5))
+        wrong = np.array(other.at(east, north, other_hours))
         weather = observe(Air(*correlation * right + np.sqrt(1 - correlation**2) * wrong), winter, afternoon)
         weather["temperature"] = (weather["temperature"] + WARM_BIAS).round(1)
         weather["wind_speed"] = (weather["wind_speed"] * WIND_BIAS).round(1)
-        weather["precipitation"] = (
-            weather["precipitation"] * STEP_HOURS / (24 if network.daily else 1)
-        ).round(2)
-        stamps = {
-            "issued": (start + run + ISSUE_HOUR).astype("M8[s]"),
-            "time": (start + hours).astype("M8[s]"),
-        }
+        weather["precipitation"] = (weather["precipitation"] * STEP_HOURS / network.step_hours).round(2)
         yield pa.table({"site": pa.repeat(network.site_name(index), len(hours)), **stamps, **weather})
 
 
@@ -99,8 +90,5 @@ def _write(tables: Iterator[pa.Table], out: str, stem: str) -> int:
     for first in tables:
         group = [first, *islice(tables, max(0, ROWS_PER_FILE // len(first) - 1))]
         files += 1
-        with filesystem.open(f"{folder}/{stem}-{files:05d}.csv", "wb") as file:
-            file.write(",".join(group[0].column_names).encode() + b"\n")
-            options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-            pyarrow.csv.write_csv(pa.concat_tables(group), file, options)
+        filesystem.pipe_file(f"{folder}/{stem}-{files:05d}.csv", csv_bytes(pa.concat_tables(group)))
     return files

@@ -110,7 +110,8 @@ def test_cells_trained_in_lockstep_match_cells_trained_alone(patterns):
     x, y = fold.x[~fold.tested], fold.y[~fold.tested]
     weights = (2 * np.pi) ** 3 * np.exp(0.55 * np.square(x).sum(axis=1))
     steps = weights / 500, 0.3 * weights / weights.mean()
-    for cell, step, errors in zip(cells, steps, mlp.train_batch(STUDY, 3, fold, cells), strict=True):
+    trained = mlp.train_batch(STUDY, 3, fold, cells)
+    for cell, step, errors in zip(cells, steps, trained.values(), strict=True):
         np.testing.assert_allclose(step_sizes(cell, x), step)
         order = shuffled_order(len(x), STUDY.epochs * len(x), (3, 0))
         nets = train_nets(initial_nets(6, 3, STUDY.nets, 0.8, 3), x, y, step, order, 1, "logistic")

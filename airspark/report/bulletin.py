@@ -26,11 +26,6 @@ class Bulletin(NamedTuple):
     advice: list[tuple[int, Category]]  # for each level that is warned of, worst first
 
 
-def overridden(bulletin: pd.DataFrame) -> pd.Series:
-    """The rows that a forecaster has changed."""
-    return bulletin["forecaster"] != ""
-
-
 def bulletin_table(report: ReportData) -> Bulletin | None:
     """Areas that a forecaster has changed come first, then those with an alert, then the next day's worst."""
     if report.bulletin.empty:
@@ -40,7 +35,7 @@ def bulletin_table(report: ReportData) -> Bulletin | None:
         aqi=rows["aqi"].astype(float),
         level=standard.levels_named(rows["category"]),
         warn_level=standard.levels_named(rows["warn_category"]),
-        overridden=overridden(rows),
+        overridden=rows["forecaster"] != "",
         next_day=rows["horizon"] == 1,
     )
     order = ["overridden", "alert", "next_day", "warn_level", "level", "aqi", "probability"]
@@ -63,9 +58,7 @@ def _with_hours(rows: pd.DataFrame, report: ReportData) -> pd.DataFrame:
     """Adds the hours at which the mean of an area's sites is highest and lowest, in its main pollutant."""
     if report.hourly.empty:
         return rows.assign(worst_hour="", cleanest_hour="")
-    area_of = (
-        report.forecast.drop_duplicates("site").set_index("site")["area"].fillna("").replace("", NO_AREA)
-    )
+    area_of = report.rows.drop_duplicates("site").set_index("site")["area"].replace("", NO_AREA)
     hours = report.hourly[report.hourly["site"].isin(area_of.index[area_of.isin(rows["area"])])]
     means = hours.groupby([hours["site"].map(area_of).rename("area"), "pollutant", "time"], observed=True)
     means = means["forecast"].mean().dropna().reset_index()

@@ -14,7 +14,6 @@ from airspark.report import words
 from airspark.report.verification import beside_persistence
 
 _NO_CATEGORY = "#dde3e9"
-
 RECENT_DAYS = 30
 RECENT_HOURS = 48
 
@@ -56,18 +55,16 @@ def readable(forecast: pd.DataFrame, sites: pd.DataFrame, standard: Standard) ->
 def site_names(ids: pd.Series, sites: pd.DataFrame) -> pd.Series:
     """A site goes by its id if it has no name, and by both if another has the same name."""
     names = sites["name"].astype(object).fillna("")
-    names = names.mask(names.duplicated(keep=False), names + " (" + sites["site"] + ")").where(names != "")
-    return ids.map(dict(zip(sites["site"], names.fillna(sites["site"]), strict=True))).where(
-        ids.isin(sites["site"]), ids
-    )
+    unique = names.mask(names.duplicated(keep=False), names + " (" + sites["site"] + ")")
+    known = dict(zip(sites["site"], unique.where(names != "", sites["site"]), strict=True))
+    return ids.map(known).where(ids.isin(sites["site"]), ids)
 
 
 def _ink_on(colour: str) -> str:
     """Black or white, whichever can be read on `colour`."""
     red, green, blue = bytes.fromhex(colour[1:])
-    return (
-        "#000000" if 0.21 * red**2.2 + 0.72 * green**2.2 + 0.07 * blue**2.2 > 0.25 * 255**2.2 else "#ffffff"
-    )
+    luminance = (0.21 * red**2.2 + 0.72 * green**2.2 + 0.07 * blue**2.2) / 255**2.2
+    return "#000000" if luminance > 0.25 else "#ffffff"
 
 
 @cache

@@ -72,24 +72,16 @@ def _hours(report: ReportData, index: pd.MultiIndex) -> dict[str, Any] | None:
     if not frames:
         return None
     hourly = np.flatnonzero(index.isin(pd.MultiIndex.from_frame(pd.concat(frames))))
-    numbers, issued = (
-        hourly[:SERIES_WITH_HOURS],
-        hours_issued(report.issue_day, report.issue_hour, report.hourly),
-    )
+    numbers = hourly[:SERIES_WITH_HOURS]
+    issued = hours_issued(report.issue_day, report.issue_hour, report.hourly)
     past = pd.date_range(end=issued - pd.Timedelta(hours=1), periods=RECENT_HOURS, freq="h")
     coming = pd.date_range(issued, report.hourly["time"].max(), freq="h") if len(report.hourly) else past[:0]
-    return {
-        "times": [words.time(time) for time in [*past, *coming]],
-        "left_out": hourly[SERIES_WITH_HOURS:].tolist(),
-        "series": {
-            "number": numbers.tolist(),
-            "observed": _grid(report.recent_hours, "value", index[numbers], past, "time"),
-            **{
-                name: _grid(report.hourly, name, index[numbers], coming, "time")
-                for name in ("forecast", "lower", "upper")
-            },
-        },
-    }
+    series = {"number": numbers.tolist()}
+    series["observed"] = _grid(report.recent_hours, "value", index[numbers], past, "time")
+    for name in ("forecast", "lower", "upper"):
+        series[name] = _grid(report.hourly, name, index[numbers], coming, "time")
+    times = [words.time(time) for time in [*past, *coming]]
+    return {"times": times, "left_out": hourly[SERIES_WITH_HOURS:].tolist(), "series": series}
 
 
 def _grid(

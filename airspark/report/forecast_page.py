@@ -1,6 +1,5 @@
 """report.html: the page that a duty forecaster opens."""
 
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -16,7 +15,7 @@ from airspark.report.trust import trust_blocks
 
 IN_VIEW = 10  # on the first day with alerts; the rest open on a click
 LISTED = 200  # a day; forecast.csv has them all
-NEAREST = 3
+NEAREST = 3  # of the next day's highest chances, for a forecast without alerts
 
 Areas = list[tuple[str, list[Any]]]
 
@@ -36,7 +35,7 @@ def forecast_page(report: ReportData) -> str:
         alert_days=alert_days(report.rows),
         in_view=IN_VIEW,
         listed=LISTED,
-        nearest=nearest_to_an_alert(report.rows),
+        nearest=_by_area(report.rows.query("horizon == 1").nlargest(NEAREST, "probability")),
         data=explorer_data(report),
         trust=trust_blocks(report, [summary.pollutant for summary in top.pollutants]),
         health=health_blocks(report),
@@ -60,13 +59,9 @@ def alert_days(rows: pd.DataFrame) -> list[AlertDay]:
     return days
 
 
-def nearest_to_an_alert(rows: pd.DataFrame) -> Areas:
-    """The next day's highest chances, for a forecast without alerts."""
-    return _by_area(rows[rows["horizon"] == 1].nlargest(NEAREST, "probability"))
-
-
 def _by_area(rows: pd.DataFrame) -> Areas:
     """Areas come in the order of their first row."""
-    order = {area: place for place, area in enumerate(rows["area"].unique())}
-    ordered = sorted(rows.itertuples(), key=lambda row: order[row.area])
-    return [(area, list(its_rows)) for area, its_rows in groupby(ordered, key=lambda row: row.area)]
+    areas: dict[str, list[Any]] = {}
+    for row in rows.itertuples():
+        areas.setdefault(row.area, []).append(row)
+    return list(areas.items())

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -14,16 +13,20 @@ from rich.text import Text
 from airspark.air.calendar import to_date
 from airspark.console import named
 from airspark.report import words
-from airspark.report.bulletin import overridden
 from airspark.report.data import ReportData, chips, hours_issued
 from airspark.report.trust import Trust, trust_in
 from airspark.report.verification import AlertRecord
 
 SIMULATED = "Simulated network: these readings and forecasts are not real."
 _NAMED = 3  # a banner names up to this many of a pollutant's sites
-
 _PIPED_WIDTH = 1000  # so that a log gets whole lines
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FLAG_BANNERS = {
+    "late": "Stale data: {}. Those forecasts rest on older readings.",
+    "fallback": "Fallback forecasts: {}. The full model did not answer there.",
+    "no_outlook": "The outlook is missing: {}. Those forecasts were made without it.",
+    "beyond_training": "Conditions beyond the training range: {}. Levels may pass the forecast.",
+}
 
 
 class Banner(NamedTuple):
@@ -52,8 +55,7 @@ class PollutantSummary(NamedTuple):
     trust: Trust
 
 
-@dataclass(frozen=True)
-class Headline:
+class Headline(NamedTuple):
     verdict: str
     asides: list[str]
     banners: list[Banner]
@@ -64,13 +66,12 @@ class Headline:
 
 def headline(report: ReportData) -> Headline:
     rows = report.rows
-    by_pollutant = rows.sort_values("horizon", key=lambda days: days != 1, kind="stable").groupby(
-        "pollutant", sort=False
-    )
+    next_day_first = rows.sort_values("horizon", key=lambda days: days != 1, kind="stable")
+    by_pollutant = next_day_first.groupby("pollutant", sort=False)
     return Headline(
         verdict=_verdict(rows),
         asides=list(_asides(report)),
-        banners=sorted(_run_banners(report) + _row_banners(rows), key=lambda banner: not banner.severe),
+        banners=sorted(_banners(report), key=lambda banner: not banner.severe),
         facts=_facts(report, rows),
         dates=sorted(rows["date"].drop_duplicates()),
         pollutants=[_summary(report, pollutant, its_rows) for pollutant, its_rows in by_pollutant],
@@ -79,8 +80,7 @@ def headline(report: ReportData) -> Headline:
 
 def all_warnings(report: ReportData) -> list[str]:
     """The one list in summary.json and forecast.json: all that the page or the terminal warns of."""
-    texts = [*report.run.warnings]
-    texts += [banner.text for banner in _run_banners(report) + _row_banners(report.rows)]
+    texts = [*report.run.warnings, *(banner.text for banner in _banners(report))]
     for pollutant in report.forecast["pollutant"].unique():
         if (alerts := trust_in(report, pollutant).alerts) and any(alerts) and alerts.worse:
             texts.append(alerts_note(pollutant, alerts))
@@ -111,17 +111,17 @@ def _asides(report: ReportData) -> Iterator[str]:
     today, bulletin = report.rows[report.rows["horizon"] == 0], report.bulletin
     if today["alert"].any():
         yield f"Alerts for the issue day, {words.day(report.issue_day)}: {_where(today, 'alert')}."
-    if len(bulletin) and (areas := bulletin.loc[overridden(bulletin), "area"].nunique()):
+    if len(bulletin) and (areas := bulletin.loc[bulletin["forecaster"] != "", "area"].nunique()):
         yield f"A forecaster has changed the bulletin for {words.count(areas, 'area')}."
 
 
-def _where(rows: pd.DataFrame, flag: str, named: int = 0) -> str:
-    """Each pollutant's sites that have the flag, with their names if there are `named` or fewer."""
+def _where(rows: pd.DataFrame, flag: str, most_named: int = 0) -> str:
+    """Each pollutant's sites that have the flag, with their names if there are `most_named` or fewer."""
     parts = []
     for pollutant, flagged in rows[rows[flag]].groupby("pollutant", sort=False):
         sites = _share_of_sites(flagged["site"], rows.loc[rows["pollutant"] == pollutant, "site"])
         names = flagged["name"].unique()
-        listed = f" ({', '.join(names)})" if len(names) <= named else ""
+        listed = f" ({', '.join(names)})" if len(names) <= most_named else ""
         parts.append(f"{words.pollutant(pollutant)} at {sites}{listed}")
     return ", ".join(parts)
 
@@ -162,37 +162,22 @@ def _facts(report: ReportData, rows: pd.DataFrame) -> list[Fact]:
     ]
 
 
-def _run_banners(report: ReportData) -> list[Banner]:
-    run = report.run
-    banners = [Banner(SIMULATED)] if run.simulated else []
-    behind = (run.today - report.issue_day).days
-    if behind > 1:
+def _banners(report: ReportData) -> Iterator[Banner]:
+    run, rows = report.run, report.rows
+    if run.simulated:
+        yield Banner(SIMULATED)
+    if (behind := (run.today - report.issue_day).days) > 1:
         text = f"Not a current forecast: its issue day is {words.full_day(report.issue_day)}"
-        banners.append(Banner(f"{text}, {behind:,} days before this run.", severe=True))
+        yield Banner(f"{text}, {behind:,} days before this run.", severe=True)
     # Otherwise "no alerts" would seem to cover a pollutant that nobody is measuring.
-    silent = sorted(set(report.monitors["pollutant"]) - set(report.forecast["pollutant"]))
-    banners += [
-        Banner(f"{words.pollutant(name)} has no forecast: its monitors are inactive.") for name in silent
-    ]
-    banners += [Banner(text) for text in run.warnings]
-    return banners + [
-        Banner(f"{words.pollutant(name)} has no model: {why}") for name, why in run.skipped.items()
-    ]
-
-
-def _row_banners(rows: pd.DataFrame) -> list[Banner]:
-    """Severe once half of the forecasts are touched."""
-    messages = {
-        "late": "Stale data: {}. Those forecasts rest on older readings.",
-        "fallback": "Fallback forecasts: {}. The full model did not answer there.",
-        "no_outlook": "The outlook is missing: {}. Those forecasts were made without it.",
-        "beyond_training": "Conditions beyond the training range: {}. Levels may pass the forecast.",
-    }
-    return [
-        Banner(message.format(_where(rows, flag, _NAMED)), severe=bool(rows[flag].mean() >= 0.5))
-        for flag, message in messages.items()
-        if rows[flag].any()
-    ]
+    for name in sorted(set(report.monitors["pollutant"]) - set(report.forecast["pollutant"])):
+        yield Banner(f"{words.pollutant(name)} has no forecast: its monitors are inactive.")
+    yield from map(Banner, run.warnings)
+    for name, why in run.skipped.items():
+        yield Banner(f"{words.pollutant(name)} has no model: {why}")
+    for flag, message in _FLAG_BANNERS.items():
+        if rows[flag].any():  # severe once half of the forecasts are touched
+            yield Banner(message.format(_where(rows, flag, _NAMED)), severe=bool(rows[flag].mean() >= 0.5))
 
 
 def print_headline(report: ReportData, console: Console | None = None) -> None:
@@ -221,10 +206,8 @@ def _table(report: ReportData, top: Headline) -> Table:
     for summary in top.pollutants:
         worst = summary.cells[report.main_date].worst
         alerts = [summary.cells[date].alerts if date in summary.cells else "-" for date in top.dates]
-        chip, index = (
-            chips(report.standard)[worst.level],
-            "" if math.isnan(worst.aqi) else f"{worst.aqi:.0f} ",
-        )
+        chip = chips(report.standard)[worst.level]
+        index = "" if math.isnan(worst.aqi) else f"{worst.aqi:.0f} "
         table.add_row(
             words.pollutant(summary.pollutant),
             _text(f"{index}{worst.category}", f"{chip.ink} on {chip.colour}"),

@@ -1,6 +1,5 @@
 """The state of the network: monitors that need a look, data capture, and what was set aside."""
 
-import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
@@ -10,7 +9,8 @@ from airspark.report.data import ReportData, site_names
 from airspark.report.page import folded, table
 
 _SHORT_LIST = 12
-_LONG_LIST = 500
+_FORMATS = {"Data capture": ".0%", "Reports every (days)": ".0f"}
+_FORMATS |= dict.fromkeys(("Monitors", "Rows", "Readings", "Stuck hours"), ",.0f")
 _PROBLEMS = {
     "stale": "Stale: later than their usual rhythm",
     "fallback": "Answered by a fallback",
@@ -28,28 +28,22 @@ def health_blocks(report: ReportData) -> list[str]:
     if run.rows:
         counts = {**run.rows, "rejected": sum(run.rejected.values())}
         blocks.append("Rows: " + ", ".join(f"{n:,} {kind}" for kind, n in counts.items()) + ".")
-    notes = {
-        ("Rejected because", "Rows"): run.rejected,
-        ("Set aside", "Why"): run.set_aside,
-        ("Pollutant", "The gate's decision"): {
-            words.pollutant(name): text for name, text in run.gate_notes.items()
-        },
-    }
-    for columns, entries in notes.items():
+    decisions = {words.pollutant(name): text for name, text in run.gate_notes.items()}
+    for columns, entries in (
+        (["Rejected because", "Rows"], run.rejected),
+        (["Set aside", "Why"], run.set_aside),
+        (["Pollutant", "The gate's decision"], decisions),
+    ):
         if entries:
-            blocks.append(
-                table(pd.DataFrame(entries.items(), columns=columns), "", {"Rows": ","}, _LONG_LIST)
-            )
+            blocks.append(table(pd.DataFrame(entries.items(), columns=columns), formats=_FORMATS))
     return blocks
 
 
 def _monitors(report: ReportData) -> pd.DataFrame:
     """A row per site and pollutant, with a flag per problem."""
     keys = ["site", "pollutant"]
-    answers = report.rows.sort_values("fallback").drop_duplicates(keys, keep="last")[
-        [*keys, "late", "fallback", "model"]
-    ]
-    monitors = report.monitors.merge(answers, on=keys, how="left")
+    answers = report.rows.sort_values("fallback").drop_duplicates(keys, keep="last")
+    monitors = report.monitors.merge(answers[[*keys, "late", "fallback", "model"]], on=keys, how="left")
     dead = monitors["model"].isna()
     return monitors.assign(
         name=site_names(monitors["site"], report.sites),
@@ -63,19 +57,11 @@ def _monitors(report: ReportData) -> pd.DataFrame:
 
 
 def _summary(monitors: pd.DataFrame) -> Markup:
-    totals = (
-        monitors.assign(pollutant=monitors["pollutant"].map(words.pollutant))
-        .groupby("pollutant", sort=False)
-        .agg(
-            Monitors=("site", "size"),
-            **{key.capitalize(): (key, "sum") for key in _PROBLEMS},
-            **{"Data capture": ("capture", "mean")},
-        )
-    )
-    formats = dict.fromkeys(totals.columns, ",") | {"Data capture": ".0%"}
-    return table(
-        totals.rename_axis("Pollutant").reset_index(), f"Monitors, and their last {ACTIVE_DAYS} days", formats
-    )
+    grouped = monitors.groupby(monitors["pollutant"].map(words.pollutant).rename("Pollutant"), sort=False)
+    problems = grouped[list(_PROBLEMS)].sum().rename(columns=str.capitalize)
+    totals = pd.DataFrame({"Monitors": grouped.size(), **problems, "Data capture": grouped["capture"].mean()})
+    formats = dict.fromkeys(problems, ",") | _FORMATS
+    return table(totals.reset_index(), f"Monitors, and their last {ACTIVE_DAYS} days", formats)
 
 
 def _listing(monitors: pd.DataFrame, problem: str) -> Markup:
@@ -86,13 +72,12 @@ def _listing(monitors: pd.DataFrame, problem: str) -> Markup:
         "Area": monitors["area"],
         "Pollutant": monitors["pollutant"].map(words.pollutant),
         "Last valid day": monitors["last_date"].dt.date,
-        "Reports every (days)": np.round(monitors["cadence"]),
+        "Reports every (days)": monitors["cadence"].round(),
         "Data capture": monitors["capture"],
         "Stuck hours": monitors["stuck_hours"],
         "Model": monitors["model"],
     }
-    formats = {"Data capture": ".0%", "Reports every (days)": ".0f", "Stuck hours": ",.0f"}
-    listing = table(pd.DataFrame(shown), formats=formats, limit=_LONG_LIST, file="monitors.csv")
+    listing = table(pd.DataFrame(shown), formats=_FORMATS, file="monitors.csv")
     summary = f"{_PROBLEMS[problem]} ({len(monitors):,})"
     return folded(summary, listing, opened=len(monitors) <= _SHORT_LIST and problem != "dead")
 
@@ -114,6 +99,6 @@ def _suspects(report: ReportData) -> Markup:
         '<p class="quiet">They are kept in the store, but out of the forecasts and scores. To settle one, '
         "run <code>airspark readings confirm</code> or <code>reject</code> with its id and time.</p>"
     )
-    listing = table(pd.DataFrame(shown), "", {"Readings": ",.0f"}, _LONG_LIST, "suspects.csv")
+    listing = table(pd.DataFrame(shown), formats=_FORMATS, file="suspects.csv")
     summary = f"Suspect readings, newest first ({rows['readings'].sum():,})"
     return folded(summary, advice, listing, opened=len(rows) <= _SHORT_LIST)

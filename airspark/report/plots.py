@@ -98,23 +98,19 @@ def figure(
     legend: Sequence[Swatch] = (),
     kind: str = "plot",
 ) -> Markup:
-    svg = element(
-        "svg", Markup().join(marks), viewBox="0 0 {} {}".format(*size), role="img", aria_label=title
-    )
-    keys = Markup().join(
-        element("span", element("i", style=f"background:{key.colour}") + key.label) for key in legend
-    )
+    box = f"0 0 {size[0]} {size[1]}"
+    svg = element("svg", Markup().join(marks), viewBox=box, role="img", aria_label=title)
+    key = Markup('<span><i style="background:{0.colour}"></i>{0.label}</span>')
+    keys = Markup().join(map(key.format, legend))
     parts = element("figcaption", title) + element("div", svg) + element("p", keys, class_="legend")
     return element("figure", parts, class_=kind, style=f"--width:{size[0]}px")
 
 
 def element(name: str, content: str = "", **attributes: Any) -> Markup:
-    pairs = Markup().join(
-        Markup(' {}="{}"').format(
-            key.rstrip("_").replace("_", "-"), round(v, 1) if isinstance(v, float) else v
-        )
-        for key, v in attributes.items()
-    )
+    pairs = Markup()
+    for key, value in attributes.items():
+        shown = round(value, 1) if isinstance(value, float) else value
+        pairs += Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), shown)
     return Markup("<{0}{1}>{2}</{0}>").format(name, pairs, content)
 
 
@@ -155,10 +151,9 @@ def _date_axis(dates: pd.Series) -> _Axis:
 def _frame(across: _Axis, up: _Axis | None, x_label: str, y_label: str, bottom: int = _BOTTOM) -> Markup:
     marks = [text(x, bottom + 16, label) for x, label in across.ticks]
     marks += [element("path", d=f"M{x:.1f} {bottom}v4", stroke="#888") for x, _ in across.ticks]
-    for y, label in up.ticks if up else [(bottom, "")]:
-        marks.append(
-            element("path", d=f"M{across.ticks[0][0] if not up else _LEFT} {y:.1f}H{_RIGHT}", class_="grid")
-        )
+    left, levels = (_LEFT, up.ticks) if up else (across.ticks[0][0], [(bottom, "")])
+    for y, label in levels:
+        marks.append(element("path", d=f"M{left} {y:.1f}H{_RIGHT}", class_="grid"))
         marks.append(text(_LEFT - 6, y + 4, label, "end"))
     marks.append(text((_LEFT + _RIGHT) / 2, bottom + 34, x_label))
     marks.append(element("g", text(-(_TOP + bottom) / 2, 10, y_label), transform="rotate(-90)"))

@@ -15,7 +15,8 @@ from airspark.report.plots import Swatch, calendar, reliability_diagram
 from airspark.report.verification import AlertRecord, daily_plot, score_table
 
 ENOUGH_DAYS = 7  # Fewer verified days say less than the training folds do.
-_OUTCOMES = ("hits", "misses", "false_alarms", "persistence_hits", "persistence_false_alarms")
+_TRAINING = "pollutant", "skill", *AlertRecord._fields, "mae", "persistence_mae", "unit"
+_RECENT = *_TRAINING[:-1], "bias", "unit", "coverage", "n"
 _LATEST_ROWS = 8
 
 
@@ -40,7 +41,8 @@ def trust_blocks(report: ReportData, pollutants: list[str]) -> list[str]:
     """`pollutants` come worst first, and the first one's plots are in view."""
     blocks: list[str] = []
     if len(report.verified):
-        blocks += [_recent_scores(report), _latest_day(report)]
+        caption = f"Next-day forecasts issued in the last {RECENT_DAYS} days"
+        blocks += [score_table(report.recent_scores.reset_index(), _RECENT, caption), _latest_day(report)]
     else:
         blocks.append("No earlier forecast has been verified yet. The record here is from training alone.")
     if report.training:
@@ -60,9 +62,8 @@ def _latest_day(report: ReportData) -> Markup:
     date = report.verified["date"].max()
     rows = report.verified[report.verified["date"] == date]
     outcome = 2 * (rows["observed"] >= rows["threshold"]) + rows["alert"]
-    rows = rows.assign(
-        outcome=outcome, urgency=np.array([0, 2, 3, 1])[outcome], share=rows["observed"] / rows["threshold"]
-    )
+    urgency, share = np.array([0, 2, 3, 1])[outcome], rows["observed"] / rows["threshold"]
+    rows = rows.assign(outcome=outcome, urgency=urgency, share=share)
     rows = rows.nlargest(_LATEST_ROWS, ["urgency", "share"])
     shown = {
         "Site": site_names(rows["site"], report.sites),
@@ -82,25 +83,13 @@ def _latest_day(report: ReportData) -> Markup:
     return table(pd.DataFrame(shown), caption)
 
 
-def _recent_scores(report: ReportData) -> Markup:
-    columns = "pollutant", "skill", *_OUTCOMES, "mae", "persistence_mae", "bias", "unit", "coverage", "n"
-    return score_table(
-        report.recent_scores.reset_index(),
-        columns,
-        f"Next-day forecasts issued in the last {RECENT_DAYS} days",
-    )
-
-
 def _training_scores(report: ReportData) -> Markup:
     records = pd.DataFrame(
         vars(record) | {"pollutant": name, "skill": record.skill, "unit": report.standard.unit(name)}
         for name, record in report.training.items()
     )
-    columns = "pollutant", "skill", *_OUTCOMES, "mae", "persistence_mae", "unit"
-    records = records.astype(dict.fromkeys(_OUTCOMES, float))
-    return score_table(
-        records, columns, "Out of fold: next-day forecasts of training days that were held out"
-    )
+    caption = "Out of fold: next-day forecasts of training days that were held out"
+    return score_table(records.astype(dict.fromkeys(AlertRecord._fields, float)), _TRAINING, caption)
 
 
 def _plots(report: ReportData, pollutant: str) -> list[Markup]:

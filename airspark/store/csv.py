@@ -35,11 +35,7 @@ def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
         column = column.cast(column.type.value_type)
     if pa.types.is_timestamp(column.type):
         whole_days = pc.all(pc.equal(pc.floor_temporal(column, unit="day"), column), min_count=0).as_py()
-        return (
-            column.cast(pa.date32())
-            if whole_days
-            else column.cast(pa.timestamp("s", column.type.tz), safe=False)
-        )
+        return column.cast(pa.date32() if whole_days else pa.timestamp("s", column.type.tz), safe=False)
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return _defuse_formulas(column.cast(pa.string()))
     return column
@@ -48,12 +44,8 @@ def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _defuse_formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """A leading apostrophe keeps a cell as text. Ids such as `007` and `-5` are harmless and stay."""
     values = pc.unique(text)
-    formulas = values.filter(
-        pc.and_not(
-            pc.match_substring_regex(values, _STARTS_A_FORMULA),
-            pc.match_substring_regex(values, _PLAIN_NUMBER),
-        )
-    )
+    risky = pc.match_substring_regex(values, _STARTS_A_FORMULA)
+    formulas = values.filter(pc.and_not(risky, pc.match_substring_regex(values, _PLAIN_NUMBER)))
     if not len(formulas):
         return text
     return pc.if_else(pc.is_in(text, formulas), pc.binary_join_element_wise("'", text, ""), text)

@@ -11,12 +11,13 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from airspark.cluster.dispatch import Cluster
-from airspark.ingest.parse import parse
+from airspark.ingest.parse import ReadingsParser
 from airspark.readers.settings import ReadSettings
 from airspark.readers.sources import find_sources
 from airspark.simulation.network import Network
 from airspark.simulation.write import write_network
 from airspark.store.manifest import Delivery
+from airspark.store.parts import PartWriter
 from benchmarks.timing import interleaved, print_table
 
 SPARK_TYPES = {"site": "string", "time": "timestamp_ntz"}
@@ -50,7 +51,9 @@ def compare(files: Path, out: Path, repeats: int) -> None:
 
         def ingest() -> None:
             shutil.rmtree(out / "airspark", ignore_errors=True)
-            results = parse(cluster, sources, str(out / "airspark"), ReadSettings())
+            results = ReadingsParser(ReadSettings()).parse(
+                cluster, sources, PartWriter(str(out / "airspark"))
+            )
             kept.append(sum(result.read for result in results if isinstance(result, Delivery)))
 
         def spark() -> None:

@@ -20,14 +20,14 @@ from airspark.console import named, notice
 from airspark.errors import InputError
 from airspark.ingest.daily_values import plain_schema, plain_table
 from airspark.ingest.outlooks import IN_MEMORY, OutlookParser, read_outlooks
-from airspark.ingest.parse import announce, parse_table
+from airspark.ingest.parse import Parsed, announce, parse_table
 from airspark.readers.formats.mapped import named_columns
 from airspark.readers.formats.names import is_id
 from airspark.readers.formats.plain import has_meaning
 from airspark.readers.layout import Header
+from airspark.readers.sources import Source
 from airspark.store.manifest import Delivery
 from airspark.store.outlooks import Outlooks
-from airspark.store.parts import PartWriter
 from airspark.store.readings import Readings, SiteCatalog
 
 AnyFrame: TypeAlias = DataFrame | pd.DataFrame
@@ -148,9 +148,14 @@ def outlooks_from_frame(
 ) -> Outlooks:
     """The config's outlooks and then the `frame`'s rows, kept under the scratch `folder`."""
     given = read_outlooks(cluster, network, folder, settings)
-    parser = OutlookParser.create(PartWriter(folder, durable=False), network, settings)
+    parser = OutlookParser(network, settings)
+
+    def parse(number: int, rows: pd.DataFrame | pa.Table) -> Parsed:
+        table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
+        return parser.parse_table(folder, IN_MEMORY, table)
+
     if isinstance(frame, pd.DataFrame | pa.Table):
-        parsed = [parser.table(0, frame)]
+        parsed = [parse(0, frame)]
     else:
         # As for readings, a `timestamp` is an instant once there is a time zone. Seconds are read as UTC.
         instants = [name for name, kind in frame.dtypes if kind == "timestamp" and name in ("issued", "time")]
@@ -158,9 +163,8 @@ def outlooks_from_frame(
             frame = frame.withColumn(name, frame[name].cast("long"))
         count = frame.count() // _GROUP_ROWS + cluster.cores
         pieces = frame.repartition(count, "site") if "site" in frame.columns else frame.coalesce(1)
-        parsed = cluster.map_partitions(pieces, parser.table, "Reading the outlook")
-    parser.check_sites(IN_MEMORY, {site for _, sites in parsed for site in sites})
-    deliveries = [*given.deliveries, *(delivery for delivery, _ in parsed)]
+        parsed = cluster.map_partitions(pieces, parse, "Reading the outlook")
+    deliveries = [*given.deliveries, parser.delivery(Source(IN_MEMORY, 0, 0), parsed)]
     return Outlooks(folder, deliveries, network, settings, given.failed)
 
 

@@ -1,127 +1,94 @@
-"""From outlook files and tables to deliveries, on executors."""
+"""From outlook files and tables to deliveries, and the store's archive of them."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from glob import has_magic
+from typing import IO
 
 import pandas as pd
-import pyarrow as pa
 
 from airspark.air.calendar import DAY
 from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.console import warn
 from airspark.errors import InputError
-from airspark.ingest.parse import cost
+from airspark.ingest.log import DeliveryLog
+from airspark.ingest.parse import Parsed, Parser, Piece
 from airspark.readers import sources as files
 from airspark.readers.grids.fields import GRID_NAME, INDEX_SUFFIXES, grid_kind, read_grid
 from airspark.readers.outlook import EVERY_SITE, STAMPS, read_outlook
 from airspark.readers.places import Frame
+from airspark.readers.settings import Affects
 from airspark.readers.sources import WEB, Source, find_sources
-from airspark.readers.tables import ArrowTable, reading, tables
-from airspark.store.manifest import Delivery
+from airspark.readers.tables import Table
+from airspark.store.manifest import Delivery, Failure
 from airspark.store.outlooks import CELL, Outlooks, as_frame, names_by_site
 from airspark.store.parts import PartWriter, compact, parts_to_merge
 from airspark.store.readings import SiteCatalog
 from airspark.urls import without_secrets
 
-# Small parts are merged once there are this many, so that a task does not open a file for every run.
-LOOSE_PARTS = 30
 FETCHED = "open-meteo"  # the format of a delivery that is not the user's
 IN_MEMORY = "the outlook's DataFrame"
 _GRID_READER = 2  # raised when grids come to be read differently, so that stored ones are read again
-_PARSING_SETTINGS = {"units", "formats", "date_order", "decimal", "encoding"}
 
 
-@dataclass(frozen=True)
-class OutlookParser:
-    """Writes the rows of outlooks as parts, and checks that they are about the network."""
+class OutlookParser(Parser):
+    """Reads tables and grids of outlooks, and checks that they are about the network."""
 
-    writer: PartWriter
-    settings: Settings
-    names: frozenset[str]  # that serve some site
-    sites: pd.DataFrame = field(repr=False)
+    label = "Reading the outlook"
 
-    @classmethod
-    def create(cls, writer: PartWriter, network: SiteCatalog, settings: Settings) -> "OutlookParser":
-        names = frozenset().union(*names_by_site(network).values(), network.listed)
-        return cls(writer, settings, names, network.sites[["site", "latitude", "longitude"]].dropna())
+    def __init__(self, network: SiteCatalog, settings: Settings) -> None:
+        super().__init__(settings)
+        self.names = frozenset().union(*names_by_site(network).values(), network.listed)  # that serve a site
+        self.sites = network.sites[["site", "latitude", "longitude"]].dropna()
 
     @cached_property
     def positions(self) -> str:
         return hashlib.sha256(self.sites.to_csv(index=False).encode()).hexdigest()
 
     def read_with(self, source: Source) -> str:
-        """A digest of all that bears on how the file is parsed."""
-        given = self.settings.model_dump_json(include=_PARSING_SETTINGS, exclude_defaults=True)
+        names = set(self.settings.affecting(Affects.PARSING))
+        given = self.settings.model_dump_json(include=names, exclude_defaults=True)
         if not files.holds_data(source.name):  # a grid is sampled at the sites
             given += f"{self.positions} {_GRID_READER}"
         return hashlib.sha256(given.encode()).hexdigest()[:12]
 
-    def files(
-        self, cluster: Mapper, sources: Sequence[Source], known: Collection[str] = ()
-    ) -> list[Delivery | str]:
-        """For each file its delivery, or what is wrong with it. A `known` hash comes back with no format."""
-        task, costs = partial(self._file, frozenset(known)), [cost(source) for source in sources]
-        return cluster.map(task, sources, costs, "Reading the outlook") if sources else []
+    def cost(self, source: Source) -> float:
+        # Only the executors need the libraries that read grids.
+        return super().cost(source) if files.holds_data(source.name) else math.inf
 
-    def table(self, number: int, rows: pd.DataFrame | pa.Table) -> tuple[Delivery, set[str]]:
-        """The delivery of a table in memory, or of a numbered piece of one, and the sites that it names."""
-        table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
-        delivery = Delivery(hash=f"{IN_MEMORY} {number}", path=IN_MEMORY, modified=0, size=table.nbytes)
-        return self._write(delivery, read_outlook(IN_MEMORY, [ArrowTable(IN_MEMORY, table)], self.settings))
+    def file_frames(self, source: Source, file: IO[bytes], piece: Piece, parsed: Parsed) -> Iterator[Frame]:
+        if kind := grid_kind(file):
+            return _frames(read_grid(file, kind, self.sites), parsed)
+        return super().file_frames(source, file, piece, parsed)
 
-    def check_sites(self, path: str, sites: Collection[str]) -> None:
-        """Raise an InputError unless one of the `sites` that an outlook names is the network's."""
-        if sites and self.names.isdisjoint(sites) and not any(site.startswith(CELL) for site in sites):
+    def frames(self, name: str, content: Iterable[Table], parsed: Parsed) -> Iterator[Frame]:
+        return _frames(read_outlook(content, self.settings), parsed)
+
+    def describe(self, delivery: Delivery, pieces: Sequence[Parsed]) -> None:
+        sites = {site for piece in pieces for site in piece.sites}
+        is_fetched = any(site.startswith(CELL) for site in sites)
+        if sites and not is_fetched and self.names.isdisjoint(sites):
             own = [name for name in self.names if not name.startswith((CELL, EVERY_SITE))]
             theirs, ours = (", ".join(sorted(names)[:3]) for names in (sites, own))
             raise InputError(
-                f"{path}: none of its sites ({theirs}) is among the readings' ({ours}). Rename them, "
-                "list them as `aliases` or `weather_station` in the sites table, or drop the column `site`"
+                f"{delivery.path}: none of its sites ({theirs}) is among the readings' ({ours}). "
+                "Rename them, list them as `aliases` or `weather_station` in the sites table, or drop the "
+                "column `site`"
             )
+        delivery.format = FETCHED if is_fetched else "outlook"
 
-    def _file(self, known: Collection[str], source: Source) -> Delivery | str:
-        path = source.public_path
-        try:
-            with ExitStack() as stack:
-                with reading(path):
-                    file = stack.enter_context(files.fetch(source))
-                    # Shared parts name a row's delivery by this, so a second parsing needs another.
-                    key = f"{files.combined(files.digests(file))}-{self.read_with(source)}"
-                delivery = Delivery(hash=key, path=path, modified=source.modified, size=source.size)
-                if key in known:
-                    return delivery
-                if kind := grid_kind(file):
-                    pieces = read_grid(path, file, kind, self.sites)
-                else:
-                    pieces = read_outlook(path, tables(source.name, file), self.settings)
-                delivery, sites = self._write(delivery, pieces)
-            self.check_sites(path, sites)
-            return delivery
-        except InputError as error:
-            return str(error)
 
-    def _write(self, delivery: Delivery, pieces: Iterable[pd.DataFrame]) -> tuple[Delivery, set[str]]:
-        sites: set[str] = set()
-        days: set[int] = set()
-
-        def frames() -> Iterator[Frame]:
-            for piece in pieces:
-                sites.update(piece["site"].unique())
-                rows = piece.dropna(subset=piece.columns.drop(list(STAMPS)), how="all")
-                if len(rows):
-                    # A day either side allows for UTC, and for rows that span several hours.
-                    days.update((int(rows["time"].min()) // DAY - 1, int(rows["time"].max()) // DAY + 1))
-                    yield as_frame(rows)
-
-        parts = self.writer.write(frames())
-        span = {"first_day": min(days, default=None), "last_day": max(days, default=None)}
-        kind = FETCHED if any(site.startswith(CELL) for site in sites) else "outlook"
-        return delivery.model_copy(update={"format": kind, "parts": parts, **span}), sites
+def _frames(pieces: Iterable[pd.DataFrame], parsed: Parsed) -> Iterator[Frame]:
+    for piece in pieces:
+        parsed.sites.update(piece["site"].unique())
+        rows = piece.dropna(subset=piece.columns.drop(list(STAMPS)), how="all")
+        if len(rows):
+            # A day either side allows for UTC, and for rows that span several hours.
+            parsed.days.update((int(rows["time"].min()) // DAY - 1, int(rows["time"].max()) // DAY + 1))
+            yield as_frame(rows)
 
 
 def find_outlooks(settings: Settings) -> tuple[list[Source], dict[str, str]]:
@@ -143,30 +110,37 @@ def find_outlooks(settings: Settings) -> tuple[list[Source], dict[str, str]]:
 def read_outlooks(cluster: Mapper, network: SiteCatalog, folder: str, settings: Settings) -> Outlooks:
     """The config's outlooks, kept under the scratch `folder`."""
     sources, failed = find_outlooks(settings)
-    parser = OutlookParser.create(PartWriter(folder, durable=False), network, settings)
-    deliveries = {}
-    for source, result in zip(sources, parser.files(cluster, sources), strict=True):
-        if isinstance(result, str):
-            failed[source.public_path] = result
-        else:
-            deliveries[result.hash] = result
-    if settings.outlook and not (sources or failed):
+    results = OutlookParser(network, settings).parse(cluster, sources, PartWriter(folder, durable=False))
+    failed.update(each for each in results if isinstance(each, Failure))
+    held = list({each.hash: each for each in results if isinstance(each, Delivery)}.values())
+    _warn_if_none(settings, any_found=bool(sources or failed))
+    merged = compact(cluster, folder, held, "", parts_to_merge(held))
+    return Outlooks(folder, merged, network, settings, failed)
+
+
+def update_outlooks(archive: DeliveryLog, network: SiteCatalog, settings: Settings) -> dict[str, str]:
+    """Log the outlook files that are new, changed or damaged in the store. Returns each bad file's fault."""
+    if not settings.outlook_patterns:
+        return {}
+    archive.parser = OutlookParser(network, settings)
+    archive.sources, failed = find_outlooks(settings)
+    archive.mend()  # what was found damaged before there was a parser
+    added = archive.add_changed(archive.sources)
+    if added.new:
+        archive.merge_small_parts()
+    failed.update(added.failures)
+    _warn_if_none(settings, any_found=bool(archive.entries or failed))
+    return failed
+
+
+def stored_outlooks(
+    archive: DeliveryLog, network: SiteCatalog, settings: Settings, failed: dict[str, str]
+) -> Outlooks:
+    """Those that count: the user's while `outlook` is set, and the fetched ones while `[weather]` is."""
+    wanted = [e for e in archive.held if (settings.weather if e.format == FETCHED else settings.outlook)]
+    return Outlooks(archive.url, [each for each in wanted if each.parts], network, settings, failed)
+
+
+def _warn_if_none(settings: Settings, any_found: bool) -> None:
+    if settings.outlook and not any_found:
         warn(f"No outlook was found at {', '.join(settings.outlook)}, so the forecast does without.")
-    return Outlooks(
-        folder, merged(lambda _: cluster, folder, list(deliveries.values()), ""), network, settings, failed
-    )
-
-
-def merged(
-    mapper: Callable[[int], Mapper], folder: str, deliveries: Sequence[Delivery], subfolder: str
-) -> list[Delivery]:
-    """The same deliveries, with their small parts merged if there are many. `mapper` takes the rows."""
-    small = parts_to_merge({part for each in deliveries for part in each.parts}, LOOSE_PARTS)
-    if not small:
-        return list(deliveries)
-    moving = [each.model_copy(update={"parts": [p for p in each.parts if p in small]}) for each in deliveries]
-    moved = compact(mapper(sum(part.rows for part in small)), folder, moving, subfolder)
-    return [
-        old.model_copy(update={"parts": [*(part for part in old.parts if part not in small), *new.parts]})
-        for old, new in zip(deliveries, moved, strict=True)
-    ]

@@ -2,9 +2,11 @@
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import IO
 
 import pyarrow as pa
 
@@ -17,27 +19,27 @@ from airspark.errors import InputError
 from airspark.readers import sources as files
 from airspark.readers.extract import ReadSummary, extract
 from airspark.readers.places import Frame
-from airspark.readers.settings import ReadSettings
+from airspark.readers.settings import Affects, ReadSettings
 from airspark.readers.sites import read_sites_table
 from airspark.readers.sources import Source, find_sources
-from airspark.readers.tables import ArrowTable, reading, tables
+from airspark.readers.tables import ArrowTable, Table, reading, tables
 from airspark.readers.timeformat import Conventions
 from airspark.store.manifest import FILES_NAMED, Delivery, Failure, Part, summary
-from airspark.store.parts import PartWriter, compact
+from airspark.store.parts import PartWriter, compact, parts_to_merge
 from airspark.store.readings import Readings
 
 Piece = tuple[int, int] | None
-MANY_FILES = 500  # more are merged before they are loaded, or every task would open them all
+Position = tuple[float, float]
+
+MANY_FILES = 500  # so many are merged before they are loaded, or every task would open them all
 MAX_SITES = 100_000  # in one file
 TOO_MANY_SITES = f"it names more than the limit of {MAX_SITES:,} sites; is the right column read as the site?"
 UNPACKING = 8  # a compressed byte costs about this many of text
-
-Position = tuple[float, float]
 SAME_PLACE = 0.2  # degrees, or about 20 km: a station may be moved across its town
 
 
 @dataclass
-class _Parsed(ReadSummary):
+class Parsed(ReadSummary):
     """What one task made of a file, or of a piece of one."""
 
     digests: list[str] = field(default_factory=list)
@@ -46,73 +48,167 @@ class _Parsed(ReadSummary):
     sites: set[str] = field(default_factory=set)
 
 
-def parse(
-    cluster: Mapper,
-    sources: Sequence[Source],
-    folder: str,
-    settings: ReadSettings,
-    known: Collection[str] = (),
-    subfolder: str = "",
-    durable: bool = True,
-    history: Sequence[Delivery] = (),
-) -> list[Delivery | Failure]:
-    """A result per source, with parts under `folder`/`subfolder`. A `known` hash is not parsed again.
+class Parser(ABC):
+    """Hashes files and writes their rows as parts. A subclass knows one kind of content."""
 
-    A file too small to show its conventions follows those of the others, and of the deliveries in `history`.
-    """
-    sources = [source for source in sources if not settings.is_side_table(source.path)]
-    pieces = {source: _pieces(source, settings) for source in sources}
-    if known and (large := [source for source in sources if len(pieces[source]) > 1]):
-        hashes = cluster.map(_hash_or_none, large, [source.size for source in large])
-        pieces |= {source: [None] for source, found in zip(large, hashes, strict=True) if found in known}
-    writer = PartWriter(folder, subfolder, durable)
+    label = "Reading files"
 
-    def read(chosen: Sequence[Source], conventions: Mapping[str, str]) -> dict[Source, list[_Parsed]]:
-        items = [(source, piece) for source in chosen for piece in pieces[source]]
-        costs = [cost(source) / len(pieces[source]) for source, _ in items]
-        task = partial(_task, writer, settings, frozenset(known), conventions)
-        results = iter(cluster.map(task, items, costs, "Reading files") if items else [])
-        return {source: [next(results) for _ in pieces[source]] for source in chosen}
+    def __init__(self, settings: ReadSettings) -> None:
+        self.settings = settings
 
-    earlier = [delivery.conventions for delivery in history]
-    parsed = read(sources, agreed(earlier))
-    shown = agreed(
-        [*earlier, *(each.conventions.shown for own in parsed.values() for each in own if not each.error)]
-    )
-    parsed |= read([source for source in sources if _assumed_wrongly(parsed[source], shown)], shown)
-    results = [_delivery(source, parsed[source], settings) for source in sources]
-    return list(_check_positions(results, [parsed[source] for source in sources], history, settings))
+    @abstractmethod
+    def read_with(self, source: Source) -> str:
+        """A digest of all that bears on how the source is parsed."""
+
+    @abstractmethod
+    def frames(self, name: str, content: Iterable[Table], parsed: Parsed) -> Iterator[Frame]:
+        """The rows to store. What is learnt on the way goes into `parsed`."""
+
+    @abstractmethod
+    def describe(self, delivery: Delivery, pieces: Sequence[Parsed]) -> None:
+        """Add what the `pieces` say of the content, or refuse it with an InputError."""
+
+    def file_frames(self, source: Source, file: IO[bytes], piece: Piece, parsed: Parsed) -> Iterator[Frame]:
+        return self.frames(source.name, tables(source.name, file, piece), parsed)
+
+    def pieces(self, source: Source) -> Sequence[Piece]:
+        """The ranges of bytes that separate tasks can read. None is the whole file."""
+        return [None]
+
+    def cost(self, source: Source) -> float:
+        """The cost that decides between Spark and the driver."""
+        return cost(source)
+
+    def parse(
+        self,
+        cluster: Mapper,
+        sources: Sequence[Source],
+        writer: PartWriter,
+        known: Collection[str] = (),
+        history: Sequence[Delivery] = (),
+    ) -> list[Delivery | Failure]:
+        """A result per source. A `known` hash is not parsed again.
+
+        A file too small to show its conventions follows those of the others, and of the `history`.
+        """
+        pieces = {source: self.pieces(source) for source in sources}
+        if known and (large := [source for source in sources if len(pieces[source]) > 1]):
+            hashes = cluster.map(_hash_or_none, large, [source.size for source in large])
+            pieces |= {source: [None] for source, found in zip(large, hashes, strict=True) if found in known}
+
+        def read(chosen: Sequence[Source], conventions: Mapping[str, str]) -> dict[Source, list[Parsed]]:
+            items = [(source, piece) for source in chosen for piece in pieces[source]]
+            costs = [cost(source) / len(pieces[source]) for source, _ in items]
+            task = partial(self._task, writer, frozenset(known), conventions)
+            results = iter(cluster.map(task, items, costs, self.label))
+            return {source: [next(results) for _ in pieces[source]] for source in chosen}
+
+        earlier = [delivery.conventions for delivery in history]
+        parsed = read(sources, agreed(earlier))
+        sound = [piece for own in parsed.values() for piece in own if not piece.error]
+        shown = agreed([*earlier, *(piece.conventions.shown for piece in sound)])
+        parsed |= read([source for source in sources if _assumed_wrongly(parsed[source], shown)], shown)
+
+        read_again = {_content_hash(own) for own in parsed.values() if own[0].formats}
+        positions = SitePositions(self.settings, [each for each in history if each.hash not in read_again])
+        results: list[Delivery | Failure] = []
+        for source in sources:
+            try:
+                delivery = self.delivery(source, parsed[source])
+                delivery.positions = positions.add(delivery.path, parsed[source])
+                results.append(delivery)
+            except InputError as error:
+                results.append(Failure(source.public_path, str(error)))
+        return results
+
+    def parse_table(self, folder: str, name: str, table: pa.Table) -> Parsed:
+        """A table in memory, whose parts go under the scratch `folder`."""
+        parsed = Parsed(digests=[name])
+        with reading(name):
+            frames = self.frames(name, [ArrowTable(name, table)], parsed)
+            parsed.parts = PartWriter(folder, durable=False).write(frames)
+        return parsed
+
+    def delivery(self, source: Source, pieces: Sequence[Parsed]) -> Delivery:
+        """The delivery that a source's pieces make up. Raises an InputError if it cannot be used."""
+        for piece in pieces:
+            if piece.error:
+                raise InputError(piece.error)
+        days = [day for piece in pieces for day in piece.days]
+        delivery = Delivery(
+            hash=_content_hash(pieces),
+            path=source.public_path,
+            modified=source.modified,
+            size=source.size,
+            parts=[part for piece in pieces for part in piece.parts],
+            first_day=min(days, default=None),
+            last_day=max(days, default=None),
+        )
+        self.describe(delivery, pieces)
+        return delivery
+
+    def _task(
+        self,
+        writer: PartWriter,
+        known: Collection[str],
+        conventions: Mapping[str, str],
+        item: tuple[Source, Piece],
+    ) -> Parsed:
+        (source, piece), parsed = item, Parsed(conventions=Conventions(conventions))
+
+        def frames() -> Iterator[Frame]:
+            """A generator, so that a failure to write its frames is not blamed on the file."""
+            with reading(source.public_path), files.fetch(source) as file:
+                parsed.digests = files.digests(file, *piece or ())
+                if piece or files.combined(parsed.digests) not in known:
+                    yield from self.file_frames(source, file, piece, parsed)
+
+        try:
+            parsed.parts = writer.write(frames())
+        except InputError as error:
+            parsed.error = str(error)
+        return replace(parsed, conventions=replace(parsed.conventions, known={}))  # the driver has those
 
 
-def _assumed_wrongly(pieces: Sequence[_Parsed], shown: Mapping[str, str]) -> bool:
-    return any(
-        shown.get(name, value) != value for each in pieces for name, value in each.conventions.assumed.items()
-    )
+class ReadingsParser(Parser):
+    """Reads readings in any recognised layout."""
 
+    @cached_property
+    def _digest(self) -> str:
+        return self.settings.digest(Affects.PARSING)
 
-def _check_positions(
-    results: Sequence[Delivery | Failure],
-    parsed: Sequence[Sequence[_Parsed]],
-    history: Sequence[Delivery],
-    settings: ReadSettings,
-) -> Iterator[Delivery | Failure]:
-    """Refuse a delivery that puts a site somewhere else, and record in the others the sites that are new."""
-    positions = SitePositions(settings)
-    read_again = {result.hash for result in results if isinstance(result, Delivery) and result.format}
-    for delivery in (each for each in history if each.hash not in read_again):
-        positions.add(delivery.path, delivery.positions)
-    for result, pieces in zip(results, parsed, strict=True):
-        own = sorted({position for piece in pieces for position in piece.positions})
-        if isinstance(result, Failure):
-            yield result
-        elif conflict := positions.conflict(result.path, own):
-            yield Failure(
-                **result.model_dump(include={"path", "modified", "size"}),
-                message=f"{result.path}: {conflict}",
-            )
-        else:
-            result.positions = positions.add(result.path, dict(own))
-            yield result
+    def read_with(self, source: Source) -> str:
+        return self._digest
+
+    def pieces(self, source: Source) -> Sequence[Piece]:
+        encodings = {self.settings.encoding, *(mapping.encoding or "" for mapping in self.settings.formats)}
+        wide = any(encoding.startswith(("utf-16", "utf-32")) for encoding in encodings)
+        splits = source.is_local and source.is_plain_text and not wide
+        is_large = files.PIECE_BYTES < source.size <= files.MAX_FILE_BYTES
+        return source.pieces() if splits and is_large else [None]
+
+    def frames(self, name: str, content: Iterable[Table], parsed: Parsed) -> Iterator[Frame]:
+        for frame in extract(name, content, self.settings, parsed):
+            parsed.sites.update(frame.places["site"].to_pylist())
+            if len(parsed.sites) > MAX_SITES:
+                raise InputError(TOO_MANY_SITES)
+            yield frame
+
+    def describe(self, delivery: Delivery, pieces: Sequence[Parsed]) -> None:
+        if len({site for piece in pieces for site in piece.sites}) > MAX_SITES:
+            raise InputError(f"{delivery.path}: {TOO_MANY_SITES}")
+        columns = {column for piece in pieces for column in piece.columns}
+        notes = [*pieces[0].notes, *_unused(columns, self.settings)] if pieces[0].formats else []
+        delivery.format = ", ".join(sorted(pieces[0].formats))
+        delivery.pollutants = [name for name in POLLUTANTS if name in map(variable_of, columns)]
+        delivery.notes = list(dict.fromkeys(notes))[:FILES_NAMED]
+        delivery.conventions = agreed(piece.conventions.shown for piece in pieces)
+        lines = 0
+        for piece in pieces:
+            delivery.add(piece.counts, lines)
+            lines += piece.lines
+        if refusal := delivery.refusal():
+            raise InputError(f"{delivery.path}, {refusal}")
 
 
 def read_files(cluster: Mapper, patterns: Iterable[str], folder: str, settings: ReadSettings) -> Readings:
@@ -121,15 +217,15 @@ def read_files(cluster: Mapper, patterns: Iterable[str], folder: str, settings: 
 
 
 def read_sources(cluster: Mapper, sources: Sequence[Source], folder: str, settings: ReadSettings) -> Readings:
+    sources = [source for source in sources if not settings.is_side_table(source.path)]
     deliveries: dict[str, Delivery] = {}
-    for result in parse(cluster, sources, folder, settings, durable=False):
+    for result in ReadingsParser(settings).parse(cluster, sources, PartWriter(folder, durable=False)):
         if isinstance(result, Failure):
             raise InputError(result.message)
         deliveries.setdefault(result.hash, result)
     held = list(deliveries.values())
-    readings = Readings(
-        folder, compact(cluster, folder, held, "") if len(held) > MANY_FILES else held, settings
-    )
+    merged = compact(cluster, folder, held, "", parts_to_merge(held, MANY_FILES))
+    readings = Readings(folder, merged, settings)
     announce(readings, readings.deliveries)
     return readings
 
@@ -171,14 +267,8 @@ def announce_unused(readings: Readings, used: Collection[str], days: set[int] | 
 
 def parse_table(table: pa.Table, name: str, folder: str, settings: ReadSettings) -> Delivery:
     """A delivery, called `name`, from a table in memory in any recognised layout."""
-    parsed = _Parsed(digests=[name])
-    with reading(name):
-        frames = extract(name, [ArrowTable(name, table)], settings, parsed)
-        parsed.parts = PartWriter(folder, durable=False).write(_within_limit(frames, parsed))
-    result = _delivery(Source(name, table.nbytes, 0), [parsed], settings)
-    if isinstance(result, Failure):
-        raise InputError(result.message)
-    return result
+    parser = ReadingsParser(settings)
+    return parser.delivery(Source(name, table.nbytes, 0), [parser.parse_table(folder, name, table)])
 
 
 def cost(source: Source) -> float:
@@ -186,78 +276,17 @@ def cost(source: Source) -> float:
     return 250_000 + source.size * (1 if source.is_plain_text else UNPACKING)
 
 
-def _pieces(source: Source, settings: ReadSettings) -> Sequence[Piece]:
-    encodings = {settings.encoding, *(mapping.encoding or "" for mapping in settings.formats)}
-    wide = any(encoding.startswith(("utf-16", "utf-32")) for encoding in encodings)
-    splits = source.is_local and source.is_plain_text and not wide
-    return source.pieces() if splits and files.PIECE_BYTES < source.size <= files.MAX_FILE_BYTES else [None]
-
-
 def _hash_or_none(source: Source) -> str | None:
     return files.content_hash(source) if os.access(source.path, os.R_OK) else None
 
 
-def _task(
-    writer: PartWriter,
-    settings: ReadSettings,
-    known: Collection[str],
-    conventions: Mapping[str, str],
-    item: tuple[Source, Piece],
-) -> _Parsed:
-    parsed = _Parsed(conventions=Conventions(conventions))
-    try:
-        parsed.parts = writer.write(_frames(*item, settings, known, parsed))
-    except InputError as error:
-        parsed.error = str(error)
-    return replace(parsed, conventions=replace(parsed.conventions, known={}))  # the driver has those
+def _content_hash(pieces: Sequence[Parsed]) -> str:
+    return files.combined([digest for piece in pieces for digest in piece.digests])
 
 
-def _frames(
-    source: Source, piece: Piece, settings: ReadSettings, known: Collection[str], parsed: _Parsed
-) -> Iterator[Frame]:
-    """A generator, so that a failure to write its frames is not blamed on the file."""
-    with reading(source.public_path), files.fetch(source) as file:
-        parsed.digests = files.digests(file, *piece or ())
-        if piece or files.combined(parsed.digests) not in known:
-            frames = extract(source.name, tables(source.name, file, piece), settings, parsed)
-            yield from _within_limit(frames, parsed)
-
-
-def _within_limit(frames: Iterable[Frame], parsed: _Parsed) -> Iterator[Frame]:
-    for frame in frames:
-        parsed.sites.update(frame.places["site"].to_pylist())
-        if len(parsed.sites) > MAX_SITES:
-            raise InputError(TOO_MANY_SITES)
-        yield frame
-
-
-def _delivery(source: Source, pieces: Sequence[_Parsed], settings: ReadSettings) -> Delivery | Failure:
-    described = asdict(replace(source, path=source.public_path))
-    for piece in pieces:
-        if piece.error:
-            return Failure(**described, message=piece.error)
-    if len({site for piece in pieces for site in piece.sites}) > MAX_SITES:
-        return Failure(**described, message=f"{source.public_path}: {TOO_MANY_SITES}")
-    days = [day for piece in pieces for day in piece.days]
-    columns = {column for piece in pieces for column in piece.columns}
-    notes = [*pieces[0].notes, *_unused(columns, settings)] if pieces[0].formats else []
-    delivery = Delivery(
-        **described,
-        hash=files.combined([digest for piece in pieces for digest in piece.digests]),
-        format=", ".join(sorted(pieces[0].formats)),
-        parts=[part for piece in pieces for part in piece.parts],
-        first_day=min(days, default=None),
-        last_day=max(days, default=None),
-        pollutants=[name for name in POLLUTANTS if name in map(variable_of, columns)],
-        notes=list(dict.fromkeys(notes))[:FILES_NAMED],
-        conventions=agreed(piece.conventions.shown for piece in pieces),
-    )
-    lines = 0
-    for piece in pieces:
-        delivery.add(piece.counts, lines)
-        lines += piece.lines
-    refusal = delivery.refusal()
-    return Failure(**described, message=f"{source.public_path}, {refusal}") if refusal else delivery
+def _assumed_wrongly(pieces: Sequence[Parsed], shown: Mapping[str, str]) -> bool:
+    assumed = (pair for piece in pieces for pair in piece.conventions.assumed.items())
+    return any(shown.get(name, value) != value for name, value in assumed)
 
 
 def _unused(columns: Collection[str], settings: ReadSettings) -> Iterator[str]:
@@ -284,28 +313,26 @@ def agreed(conventions: Iterable[Mapping[str, str]]) -> dict[str, str]:
 class SitePositions:
     """Where each site id was first seen, so that two places with one id do not become one site."""
 
-    def __init__(self, settings: ReadSettings) -> None:
+    def __init__(self, settings: ReadSettings, history: Iterable[Delivery]) -> None:
         self.settings = settings
         self.first: dict[str, tuple[Position, str]] = {}
+        for delivery in history:
+            for site, position in delivery.positions.items():
+                self.first.setdefault(site, (position, delivery.path))
 
-    def add(self, path: str, positions: Mapping[str, Position]) -> dict[str, Position]:
-        """Returns those of the `positions` whose sites are new."""
-        new = {site: position for site, position in positions.items() if site not in self.first}
-        self.first |= {site: (position, path) for site, position in new.items()}
-        return new
-
-    def conflict(self, path: str, positions: Iterable[tuple[str, Position]]) -> str | None:
-        """A message, if the file at `path` puts a site far from where it or an earlier file does."""
-        own: dict[str, tuple[Position, str]] = {}
-        for site, here in positions:
-            there, other = self.first.get(site) or own.setdefault(site, (here, path))
+    def add(self, path: str, pieces: Sequence[Parsed]) -> dict[str, Position]:
+        """Returns the positions of the file's new sites. Refuses a file that puts a site in another place."""
+        new: dict[str, tuple[Position, str]] = {}
+        for site, here in sorted({position for piece in pieces for position in piece.positions}):
+            there, other = self.first.get(site) or new.setdefault(site, (here, path))
             apart = max(abs(here[0] - there[0]), abs((here[1] - there[1] + 180) % 360 - 180))
             if apart > SAME_PLACE and site not in self._placed_by_user:
-                return (
-                    f"site {site} is in two places: {here} here and {there} in {other}. Give each place its "
-                    "own id or, if it is one site, give its position in the sites table"
+                raise InputError(
+                    f"{path}: site {site} is in two places: {here} here and {there} in {other}. Give each "
+                    "place its own id or, if it is one site, give its position in the sites table"
                 )
-        return None
+        self.first |= new
+        return {site: position for site, (position, _) in new.items()}
 
     @cached_property
     def _placed_by_user(self) -> set[str]:

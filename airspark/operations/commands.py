@@ -10,18 +10,18 @@ from airspark.console import log_crash, notice
 from airspark.errors import AirsparkError, InputError
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
+from airspark.ingest.outlooks import update_outlooks
 from airspark.ingest.weather import fetch_weather
 from airspark.operations.gate import count_refusal, gate
 from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, replace_deliveries
-from airspark.operations.job import Job, explain, sources_of, start
-from airspark.operations.outlooks import update_outlooks
+from airspark.operations.job import Job, explain, start
 from airspark.operations.publish import issue_forecast, republish
 from airspark.operations.serving import add_version, rebuild_serving, train_candidate
 from airspark.operations.versions import settings_as_trained
 from airspark.readers.sources import Source
-from airspark.store.damage import held_parts
+from airspark.store.damage import share_in_turn
 from airspark.store.layout import Store
-from airspark.store.manifest import Decision
+from airspark.store.manifest import Decision, parts_of
 from airspark.store.rebuild import RECOVERED, RebuiltStore
 from airspark.store.transaction import begin
 
@@ -87,10 +87,10 @@ def report_step(settings: Settings) -> int:
 def add_outlooks(job: Job, until: int | None, trains: bool = True) -> None:
     """Fetch the weather up to the issue day, and log the outlook files that are new."""
     job.require_readings()
-    job.check_outlooks()
     for warning in fetch_weather(job.readings, job.settings, until, trains=trains):
         job.warn(warning)
-    job.failed_outlooks = update_outlooks(job.mapper, job.transaction, job.readings.network, job.settings)
+    job.failed_outlooks = update_outlooks(job.archive, job.readings.network, job.settings)
+    job.check_outlooks(share_in_turn(job.archive.held, clock.now().toordinal()))
 
 
 def commit_outlooks(job: Job, until: int | None) -> None:
@@ -155,7 +155,7 @@ def ingest_inputs(job: Job) -> None:
         job, sorted(found.values(), key=lambda source: (source.modified, source.path))
     ):
         job.set_aside(failure.path, failure.message)
-    if not job.manifest.deliveries and not job.manifest.broken_entries:
+    if not job.manifest.deliveries and not job.log.broken():
         raise InputError(f"no readings could be read from {', '.join(job.settings.inputs)}")
     # Committed before training, because a feed may overwrite today's file tomorrow.
     commit_deliveries(job)
@@ -242,28 +242,15 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
     with suppress(AirsparkError):  # The store may have no model to take the settings from.
         settings = settings_as_trained(Store(settings.store), settings)
     with start("repair", settings) as job:
-        job.check(held_parts(job.manifest))
-        job.check_outlooks()
+        job.check(parts_of(job.log.held))
+        job.check_outlooks(parts_of(job.archive.held))
         if accept_loss:
-            _give_up(job)
+            job.log.give_up()
         sites = len(job.readings.sites)
         job.transaction.commit()
         rebuild_serving(job)
         _report(job, sites)
     return job.summary.status
-
-
-def _give_up(job: Job) -> None:
-    """Keep what is sound of each damaged delivery. It is read again if its file ever returns."""
-    manifest = job.manifest
-    broken = {entry.delivery.hash: entry.delivery for entry in manifest.broken_entries}
-    job.change_parts({key: manifest.sound_parts(delivery) for key, delivery in broken.items()})
-    log = [
-        e.model_copy(update={"read_with": ""}) if e.delivery.hash in broken else e for e in job.manifest.log
-    ]
-    job.transaction.change(log=tuple(log), seen={} if broken else manifest.seen)
-    if broken:
-        job.warn(f"Gave up the damaged readings of {sources_of(list(broken.values()))}.")
 
 
 def _report(job: Job, sites: int) -> None:

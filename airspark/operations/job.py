@@ -1,7 +1,7 @@
 """What every command that changes the store shares: its transaction, its cluster and its summary."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date, datetime
 from functools import cached_property, partial
@@ -15,17 +15,17 @@ from airspark.console import log_crash, named, notice, recording, warn
 from airspark.errors import DamagedFileError, InputError
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset, updated_days
-from airspark.ingest.parse import cost, parse
+from airspark.ingest.log import DeliveryLog
+from airspark.ingest.outlooks import stored_outlooks
+from airspark.ingest.parse import ReadingsParser
 from airspark.ingest.update import Sources
-from airspark.operations.outlooks import stored_outlooks
 from airspark.readers.formats import publishers
-from airspark.readers.settings import Affects
-from airspark.readers.sources import WEB, Source, find_sources, with_filesystem
+from airspark.readers.sources import WEB, Source, with_filesystem
 from airspark.store.daily_index import DailyCache, stored_table
-from airspark.store.damage import damaged_files, held_parts, mend_from_copies, unsound
+from airspark.store.damage import damaged_files, mend_from_copies
 from airspark.store.files import write_bytes
 from airspark.store.layout import Store
-from airspark.store.manifest import READINGS, Decision, Delivery, Manifest, Part
+from airspark.store.manifest import OUTLOOKS, READINGS, Decision, Delivery, Manifest, Part, parts_of
 from airspark.store.outlooks import Outlooks
 from airspark.store.outputs import write_summary
 from airspark.store.readings import Readings
@@ -80,15 +80,16 @@ class Job:
         self.transaction = transaction
         self.store = transaction.store
         self.summary = Summary(command=command, run=transaction.run, started=clock.now())
-        self.sources: Sequence[Source] = ()
         self.parsed: Sequence[Delivery] = ()
         self.failed_outlooks: dict[str, str] = {}  # file: why
-        self.read_with = settings.digest(Affects.PARSING)
         self.workers = stack.enter_context(Workers(settings.master, spark, self._check_cluster))
         self.mapper = self.workers.mapper
-        self._checked: set[str] = set()
+        # Readings may be changed, and so mended, only under the `work` lease.
+        parser = ReadingsParser(settings) if transaction.holds("work") else None
+        self.log = DeliveryLog(transaction, READINGS, self.mapper, parser)
+        self.archive = DeliveryLog(transaction, OUTLOOKS, self.mapper)
         self._stack = stack
-        self._log = stack.enter_context(recording(self.summary.warnings))
+        self._messages = stack.enter_context(recording(self.summary.warnings))
 
     @property
     def manifest(self) -> Manifest:
@@ -99,51 +100,26 @@ class Job:
         return self.workers.cluster
 
     def _check_cluster(self, cluster: "Cluster") -> None:
-        check_executors(cluster, self.transaction.scratch, self.sources)
+        check_executors(cluster, self.transaction.scratch, self.log.sources)
 
     def forecaster(self, days: DailyDataset) -> Mapper:
         """Where to forecast one night. Spark sums the votes if it is running, or is worth starting."""
         return self.cluster if self.workers.has_session else self.mapper(MONITOR_COST * len(days.summary))
 
-    def change_deliveries(self, deliveries: Iterable[Delivery]) -> None:
-        """Put these in the place of those with their hashes."""
-        new = {each.hash: each for each in deliveries}
-        log = [
-            e.model_copy(update={"delivery": new.get(e.delivery.hash, e.delivery)}) for e in self.manifest.log
-        ]
-        self.transaction.change(log=tuple(log))
-
-    def change_parts(self, parts: Mapping[str, list[Part]]) -> None:
-        """Say, by hash, where some deliveries' readings now are."""
-        moved = (e.delivery for e in self.manifest.log if e.delivery.hash in parts)
-        self.change_deliveries(each.model_copy(update={"parts": parts[each.hash]}) for each in moved)
-
     def check(self, parts: Iterable[Part]) -> bool:
-        """Whether these readings are sound. If not, all are checked, and read again where possible."""
-        if not self._damaged_among(parts):
+        """Whether these readings are sound. If not, `readings` is opened afresh when next used."""
+        is_sound = self.log.check(parts)
+        if not is_sound:
+            vars(self).pop("readings", None)
+        return is_sound
+
+    def check_outlooks(self, parts: Iterable[Part]) -> bool:
+        """Whether these outlooks are sound. Warns of any that cannot be read again."""
+        if self.archive.check(parts):
             return True
-        self._damaged_among(held_parts(self.manifest))
-        if self.transaction.holds("work"):
-            mend_readings(self)
-        vars(self).pop("readings", None)
+        for url in self.archive.by_damaged_file(self.archive.broken()):
+            self.warn(f"{url} was damaged or missing: the run does without it.")
         return False
-
-    def _damaged_among(self, parts: Iterable[Part]) -> list[str]:
-        """A run checks a file once, and trusts those that it wrote."""
-        names = {name for part in parts for name in part.files if not name.startswith(self.transaction.run)}
-        damaged = unsound(self.store, (f"{READINGS}/{name}" for name in names - self._checked))
-        self._checked |= names
-        self.transaction.assume(damaged=self.manifest.damaged.union(damaged))
-        return damaged
-
-    def _require_sound(self, parts: Iterable[Part]) -> None:
-        if not self.check(parts):
-            raise DamagedFileError("stored readings are damaged: run `airspark repair`")
-
-    def check_outlooks(self) -> None:
-        held = tuple(entry for entry in self.manifest.outlooks if entry.status == "held")
-        for text in check_files(self.transaction, Manifest(outlooks=held)):
-            self.warn(text)
 
     @cached_property
     def readings(self) -> Readings:
@@ -151,14 +127,13 @@ class Job:
         try:
             readings = Readings(self.store.url(READINGS), self.manifest.deliveries, self.settings)
         except (DamagedFileError, FileNotFoundError):
-            if self.check(held_parts(self.manifest)):
+            if self.check(parts_of(self.log.held)):
                 raise
             return self.readings
-        broken = (entry.delivery for entry in self.manifest.broken_entries)
-        for path, deliveries in self.manifest.by_damaged_file(broken).items():
+        for url, sources in self.log.by_damaged_file(self.log.broken()).items():
             self.warn(
-                f"{self.store.url(path)} is damaged or missing, so its readings are left out. They came from "
-                f"{sources_of(deliveries)}: ingest that again, or see `airspark repair --help`.",
+                f"{url} is damaged or missing, so its readings are left out. They came from "
+                f"{sources}: ingest that again, or see `airspark repair --help`.",
                 stale=True,
             )
         self._check_purpleair()
@@ -176,8 +151,12 @@ class Job:
             )
 
     def outlooks(self) -> Outlooks:
-        """Those in the store's archive that count."""
-        return stored_outlooks(self.transaction, self.readings.network, self.settings, self.failed_outlooks)
+        """Those in the store's archive that count, all of them checked."""
+        self.check_outlooks(parts_of(self.archive.held))
+        return self._unchecked_outlooks()
+
+    def _unchecked_outlooks(self) -> Outlooks:
+        return stored_outlooks(self.archive, self.readings.network, self.settings, self.failed_outlooks)
 
     def require_readings(self) -> None:
         if not self.readings.deliveries:
@@ -192,15 +171,20 @@ class Job:
     def days(self, until: int | None) -> DailyDataset:
         """The store's readings by day. A site that cannot be read is set aside."""
         self.require_readings()
-        outlooks, scratch = self.outlooks(), f"{self.transaction.scratch}/days"
+        scratch, damaged = f"{self.transaction.scratch}/days", self.manifest.damaged
         read_with = {e.delivery.hash: e.read_with for e in (*self.manifest.log, *self.manifest.outlooks)}
         sources = Sources(
-            self.readings, outlooks, self.manifest.reviews, read_with, check=self._require_sound
+            self.readings,
+            self._unchecked_outlooks(),
+            self.manifest.reviews,
+            read_with,
+            check=partial(_require_sound, self.check),
+            check_outlooks=partial(_require_sound, self.check_outlooks),
         )
         try:
             days = updated_days(self.mapper, self._daily_table, sources, self.settings, scratch, until)
         except DamagedFileError:
-            if sources.readings is self.readings:
+            if self.manifest.damaged == damaged:
                 raise
             return self.days(until)  # with what has been mended, and without what could not be
         for name, reason in days.failed.items():
@@ -223,7 +207,9 @@ class Job:
         self.summary.parsed = [delivery.path for delivery in self.parsed]
         self.summary.hashes = [delivery.hash for delivery in self.parsed]
         self.summary.serving = self.transaction.committed.serving
-        write_summary(self.transaction, self.summary.model_dump_json(indent=2).encode(), self._log.getvalue())
+        write_summary(
+            self.transaction, self.summary.model_dump_json(indent=2).encode(), self._messages.getvalue()
+        )
 
 
 @contextmanager
@@ -253,6 +239,11 @@ def start(
                 job.record()
             raise
         job.record()
+
+
+def _require_sound(check: Callable[[Iterable[Part]], bool], parts: Iterable[Part]) -> None:
+    if not check(parts):
+        raise DamagedFileError("stored deliveries are damaged: run `airspark repair`")
 
 
 def explain(error: Exception) -> str:
@@ -305,44 +296,3 @@ def check_files(transaction: Transaction, among: Manifest) -> Iterator[str]:
     transaction.assume(damaged=transaction.manifest.damaged | damaged.difference(done))
     for path in sorted(damaged):
         yield f"{store.url(path)} was damaged or missing: {done.get(path, 'the run does without it')}."
-
-
-def mend_readings(job: Job) -> None:
-    """Look for each damaged delivery where it was read from, and among the job's files."""
-    manifest = job.manifest
-    broken = {e.delivery.hash: e.delivery for e in manifest.broken_entries if e.read_with == job.read_with}
-    if not broken:
-        return
-    # A file that has been written again since holds the same days, so it is read again whole.
-    for entry in manifest.log:
-        if entry.status == "held" and entry.delivery.base in broken and entry.read_with == job.read_with:
-            broken[entry.delivery.hash] = entry.delivery
-    sizes, paths = ({getattr(each, name) for each in broken.values()} for name in ("size", "path"))
-    sources = {
-        each.public_path: each for each in job.sources if each.size in sizes or each.public_path in paths
-    }
-    for path in paths - set(sources):
-        with suppress(InputError):
-            sources |= {each.public_path: each for each in find_sources([path], required=False)}
-    others = {entry.delivery.hash for entry in manifest.log} - set(broken)
-    mapper, folder = job.mapper(sum(map(cost, sources.values()))), f"{job.transaction.run}-mended"
-    results = parse(
-        mapper,
-        list(sources.values()),
-        job.store.url(READINGS),
-        job.settings,
-        others,
-        folder,
-        history=manifest.deliveries,
-    )
-    found = {each.hash: each for each in results if isinstance(each, Delivery) and each.hash in broken}
-    job.change_deliveries(
-        broken[key].model_copy(update={"parts": each.parts, "base": "", "repeats": []})
-        for key, each in found.items()
-    )
-    for path, deliveries in manifest.by_damaged_file(broken[key] for key in found).items():
-        job.warn(f"{job.store.url(path)} was damaged, and {sources_of(deliveries)} has been read again.")
-
-
-def sources_of(deliveries: Sequence[Delivery]) -> str:
-    return named([delivery.path for delivery in deliveries], 3)

@@ -18,7 +18,7 @@ from airspark.readers.formats import mapped, plain
 from airspark.readers.formats.names import split_name
 from airspark.readers.layout import Channel, Column, Header, Layout, Meaning, key
 from airspark.readers.settings import Mapping, ReadSettings
-from airspark.readers.tables import Table, filled_rows, reading
+from airspark.readers.tables import Table, filled_rows
 from airspark.readers.timeformat import date_order
 from airspark.readers.times import EARLIEST, read_times
 from airspark.readers.validation import check_channel
@@ -35,25 +35,24 @@ _LATEST = 47_482 * DAY  # 1 January 2100
 _NOT_VARIABLES = {*STAMPS, "delivery", "lead", "name", "area", "latitude", "longitude", "lat", "lon"}
 
 
-def read_outlook(path: str, tables: Iterable[Table], settings: ReadSettings) -> Iterator[pd.DataFrame]:
+def read_outlook(tables: Iterable[Table], settings: ReadSettings) -> Iterator[pd.DataFrame]:
     """The rows of every table that is an outlook, a piece at a time: STAMPS, then the variables."""
     found = False
-    with reading(path):
-        for table in tables:
-            for header, layout, mapping in islice(_descriptions(table, settings), 1):
-                found = True
-                reader = NumberReader(table.delimiter, mapping.decimal or settings.decimal)
-                for batch in filled_rows(table, header, PIECE_ROWS):
-                    stamps = _stamps(batch, layout, mapping, mapping.date_order or settings.date_order)
-                    for site, values in _values(batch, layout, reader).items():
-                        if not values:
-                            raise InputError("it has no column of values")
-                        yield stamps.assign(site=site or mapping.site_id or stamps["site"], **values)
-        if not found:
-            raise InputError(
-                "an outlook needs the columns `issued`, and `time` or `date`; or describe the file in a "
-                "[[formats]] entry that names its `issued` column"
-            )
+    for table in tables:
+        for header, layout, mapping in islice(_descriptions(table, settings), 1):
+            found = True
+            reader = NumberReader(table.delimiter, mapping.decimal or settings.decimal)
+            for batch in filled_rows(table, header, PIECE_ROWS):
+                stamps = _stamps(batch, layout, mapping, mapping.date_order or settings.date_order)
+                for site, values in _values(batch, layout, reader).items():
+                    if not values:
+                        raise InputError("it has no column of values")
+                    yield stamps.assign(site=site or mapping.site_id or stamps["site"], **values)
+    if not found:
+        raise InputError(
+            "an outlook needs the columns `issued`, and `time` or `date`; or describe the file in a "
+            "[[formats]] entry that names its `issued` column"
+        )
 
 
 def _descriptions(table: Table, settings: ReadSettings) -> Iterator[tuple[Header, Layout, Mapping]]:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from airspark.errors import DamagedFileError
 from airspark.store.files import is_sound, read_bytes, read_table, write_bytes, write_table
 from airspark.store.layout import Store
-from airspark.store.manifest import MODELS, Issue, Manifest, Part, Version, spare_of
+from airspark.store.manifest import MODELS, Delivery, Issue, Manifest, Part, Version, parts_of, spare_of
 from airspark.store.outputs import PROVENANCE, provenance_digest, read_provenance
 from airspark.store.parts import runs
 from airspark.store.transaction import Transaction
@@ -23,12 +23,12 @@ def damaged_files(store: Store, manifest: Manifest) -> frozenset[str]:
 
 def held_parts(manifest: Manifest) -> list[Part]:
     """Those of the readings that count, oldest first."""
-    return list(dict.fromkeys(part for delivery in manifest.deliveries for part in delivery.parts))
+    return parts_of(manifest.deliveries)
 
 
-def share_in_turn(manifest: Manifest, day: int) -> list[Part]:
+def share_in_turn(deliveries: Iterable[Delivery], day: int) -> list[Part]:
     """The parts to check on a day, so that all get their turn."""
-    shares = list(runs({part: part.rows for part in held_parts(manifest)}, SHARE_ROWS))
+    shares = list(runs({part: part.rows for part in parts_of(deliveries)}, SHARE_ROWS))
     return shares[day % len(shares)] if shares else []
 
 

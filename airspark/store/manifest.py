@@ -1,7 +1,7 @@
 """The manifest: the state of a store, which names every file that counts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -9,10 +9,8 @@ from airspark.air.plausibility import Review
 from airspark.readers import reasons
 from airspark.readers.reasons import RowCounts
 
-FILES_NAMED = 10
-
-
 FORMAT = 3
+FILES_NAMED = 10
 
 READINGS, MODELS, ISSUED, SCORED, PUBLISHED = "readings", "models", "issued", "scored", "published"
 DELIVERIES, SPARES, OUTLOOKS, HOURS = "deliveries", "spares", "outlooks", "hours"
@@ -21,9 +19,9 @@ TABLE_FIELDS = ("log", "seen", "outlooks", "outlooks_seen")
 
 
 class Part(BaseModel, frozen=True):
-    """A Parquet file of readings sorted by site, and a small one beside it that sums up those sites."""
+    """A Parquet file of rows sorted by site, and a small one beside it that sums up those sites."""
 
-    path: str  # relative to the readings' folder
+    path: str  # relative to its log's folder
     rows: int
     first_site: str
     last_site: str
@@ -53,14 +51,17 @@ class Delivery(RowCounts):
     last_day: int | None = None
     pollutants: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
-    conventions: dict[str, str] = Field(
-        default_factory=dict
-    )  # what it showed, for files too small to show it
-    positions: dict[str, tuple[float, float]] = Field(
-        default_factory=dict
-    )  # of the sites that it first placed
+    # How it wrote dates and numbers, for files too small to show that.
+    conventions: dict[str, str] = Field(default_factory=dict)
+    # Of the sites that it first placed.
+    positions: dict[str, tuple[float, float]] = Field(default_factory=dict)
     base: str = ""  # the hash of the delivery before it from the same file,
     repeats: list[tuple[int, int]] = Field(default_factory=list)  # and the days that are left to that one
+
+    @property
+    def content(self) -> str:
+        """The hash of its bytes. Format 2 added a digest of the settings to an outlook's."""
+        return self.hash.partition("-")[0]
 
     @property
     def days(self) -> range:
@@ -76,14 +77,24 @@ class Delivery(RowCounts):
         stops = [*(first for first, _ in self.repeats), self.days.stop]
         return [days for days in map(range, starts, stops) if days]
 
+    def with_parts(self, parts: Iterable[Part]) -> "Delivery":
+        return self.model_copy(update={"parts": list(parts)})
 
-class Failure(BaseModel):
+    def made_whole(self, parts: list[Part]) -> "Delivery":
+        """With `parts` that hold all its days, so that it needs no base."""
+        return self.model_copy(update={"parts": parts, "base": "", "repeats": []})
+
+
+class Failure(NamedTuple):
     """A file that could not be read; `message` names it and says why."""
 
     path: str
-    modified: float
-    size: int
     message: str
+
+
+def parts_of(deliveries: Iterable[Delivery]) -> list[Part]:
+    """Each part once, in the deliveries' order."""
+    return list(dict.fromkeys(part for delivery in deliveries for part in delivery.parts))
 
 
 def summary(deliveries: Iterable[Delivery]) -> Iterator[str]:
@@ -259,39 +270,30 @@ class Manifest(Record):
 
     @property
     def deliveries(self) -> list[Delivery]:
-        """Those that count, in winning order, without their damaged parts."""
-        held = [entry.delivery for entry in self.log if entry.status == "held"]
-        broken = {entry.delivery.hash for entry in self.broken_entries}
-        return [
-            each.model_copy(update={"parts": self.sound_parts(each)}) if each.hash in broken else each
-            for each in held
-            if each.hash not in broken or self.sound_parts(each)
-        ]
+        """The deliveries of readings that count."""
+        return self.sound_deliveries(self.log, READINGS)
 
-    @property
-    def broken_entries(self) -> list[Entry]:
-        """Those that are held, and have a damaged part."""
-        held = [entry for entry in self.log if entry.status == "held"] if self.damaged else []
-        return [entry for entry in held if self.sound_parts(entry.delivery) != entry.delivery.parts]
+    def sound_deliveries(self, log: Iterable[Entry], folder: str) -> list[Delivery]:
+        """Those of a log that are held, in winning order, without their damaged parts."""
+        deliveries = []
+        for delivery in (entry.delivery for entry in log if entry.status == "held"):
+            parts = self.sound_parts(delivery, folder)
+            if len(parts) == len(delivery.parts):
+                deliveries.append(delivery)
+            elif parts:
+                deliveries.append(delivery.with_parts(parts))
+        return deliveries
 
-    def sound_parts(self, delivery: Delivery, folder: str = READINGS) -> list[Part]:
+    def sound_parts(self, delivery: Delivery, folder: str) -> list[Part]:
+        if not self.damaged:
+            return delivery.parts
         return [part for part in delivery.parts if self.damaged.isdisjoint(_paths_of(part, folder))]
-
-    def by_damaged_file(self, deliveries: Iterable[Delivery]) -> dict[str, list[Delivery]]:
-        found: dict[str, list[Delivery]] = {}
-        for delivery in deliveries:
-            for path in self.damaged.intersection(
-                path for each in delivery.parts for path in _paths_of(each)
-            ):
-                found.setdefault(path, []).append(delivery)
-        return found
 
     def paths(self) -> Iterator[str]:
         """Every file or folder that the store needs. A commit retires those that it no longer yields."""
-        for part in {part for entry in self.log for part in entry.delivery.parts}:
-            yield from _paths_of(part)
-        for part in {part for entry in self.outlooks for part in entry.delivery.parts}:
-            yield from _paths_of(part, OUTLOOKS)
+        for folder, log in ((READINGS, self.log), (OUTLOOKS, self.outlooks)):
+            for part in parts_of(entry.delivery for entry in log):
+                yield from _paths_of(part, folder)
         for path in self.tables.values():
             yield from (path, spare_of(path))
         yield from (f"{MODELS}/{version.run}" for version in self.versions)
@@ -306,5 +308,5 @@ class Manifest(Record):
         return next(version for version in self.versions if version.number == number)
 
 
-def _paths_of(part: Part, folder: str = READINGS) -> list[str]:
+def _paths_of(part: Part, folder: str) -> list[str]:
     return [f"{folder}/{name}" for name in part.files]

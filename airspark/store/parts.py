@@ -1,7 +1,7 @@
-"""The Parquet files that hold readings.
+"""The Parquet files that hold deliveries, sorted by site.
 
-A row has `site`, `time` (seconds), `offset` (null in local standard time), `daily`, `instrument` and a
-column per variable, null where the row says nothing of it. A part that several deliveries share also
+A row of readings has `site`, `time` (seconds), `offset` (null in local standard time), `daily`, `instrument`
+and a column per variable, null where the row says nothing of it. A part that several deliveries share also
 names each row's `delivery`.
 """
 
@@ -21,18 +21,18 @@ from fsspec.core import url_to_fs
 from airspark.cluster.mapper import Mapper
 from airspark.readers.places import Frame, merge_places
 from airspark.store.files import decoding, open_parquet, read_table, write_table
-from airspark.store.manifest import Delivery, Part
+from airspark.store.manifest import Delivery, Part, parts_of
 
 KEYS = ("site", "time", "offset", "daily", "instrument", "delivery")
 PART_CELLS = 16_000_000
 GROUP_SITES = 8  # a row group holds about this many sites, since a task may want only one of them
 GROUP_ROWS = (8_192, 65_536)
 LOAD_ROWS = 1_000_000
+# Small parts are merged once there are this many, so that a night's cost does not grow with them.
+LOOSE_PARTS = 30
+SMALL_ROWS = 250_000
 
 Key = TypeVar("Key")
-
-
-SMALL_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,8 @@ class PartReader:
             table = self._row_groups(part, sites)
             if "delivery" in table.column_names:
                 among = positions(table["delivery"], self.hashes.take(self.parts[part]))
-                ranks, table = (
-                    np.array([*self.parts[part], -1], np.int32)[among],
-                    table.drop_columns("delivery"),
-                )
+                ranks = np.array([*self.parts[part], -1], np.int32)[among]
+                table = table.drop_columns("delivery")
             else:
                 ranks = np.full(len(table), self.parts[part][-1], np.int32)
             wanted = (ranks >= 0) & (True if sites is None else positions(table["site"], sites) >= 0)
@@ -174,13 +172,14 @@ def sort_by_site(table: pa.Table, codes: np.ndarray) -> tuple[pa.Table, np.ndarr
     return table.take(order), codes[order]
 
 
-def parts_to_merge(parts: Collection[Part], at_least: int) -> set[Part]:
+def parts_to_merge(deliveries: Iterable[Delivery], at_least: int | None = None) -> set[Part]:
     """Nothing until `at_least` parts are small; then those, but for any that outweighs the smaller ones.
 
     So a row is rewritten only into a part that is about twice as large, and never once its part is large.
     """
-    small = sorted((part for part in parts if part.rows < SMALL_ROWS), key=lambda part: part.rows)
-    if len(small) < at_least:
+    small = [part for part in parts_of(deliveries) if part.rows < SMALL_ROWS]
+    small.sort(key=lambda part: part.rows)
+    if len(small) < (at_least or LOOSE_PARTS):
         return set()
     rows = sum(part.rows for part in small)
     while len(small) > 2 and 2 * small[-1].rows > rows:
@@ -188,21 +187,26 @@ def parts_to_merge(parts: Collection[Part], at_least: int) -> set[Part]:
     return set(small)
 
 
-def compact(cluster: Mapper, folder: str, deliveries: Sequence[Delivery], subfolder: str) -> list[Delivery]:
-    """The same deliveries in parts that they share. The old parts are left in place.
+def compact(
+    cluster: Mapper, folder: str, deliveries: Sequence[Delivery], subfolder: str, parts: Collection[Part]
+) -> list[Delivery]:
+    """The same deliveries, with these `parts` merged into ones that they share. The old ones stay in place.
 
     Each row still names its delivery, so any of them can be withdrawn or reordered afterwards.
     """
-    reader = PartReader(folder, deliveries)
+    if not parts:
+        return list(deliveries)
+    moving = [each.with_parts(part for part in each.parts if part in parts) for each in deliveries]
+    reader = PartReader(folder, [each for each in moving if each.parts])
     groups = list(runs({part: part.rows for part in reader.parts}))
-    task = partial(_merge, reader, PartWriter(folder, subfolder))
-    merged = cluster.map(task, groups, label="Compacting") if groups else []
-    return [
-        delivery.model_copy(
-            update={"parts": [part for parts, held in merged if delivery.hash in held for part in parts]}
-        )
-        for delivery in deliveries
-    ]
+    merged = cluster.map(partial(_merge, reader, PartWriter(folder, subfolder)), groups, label="Compacting")
+
+    def moved(delivery: Delivery) -> Delivery:
+        staying = [part for part in delivery.parts if part not in parts]
+        shared = [part for new, hashes in merged if delivery.hash in hashes for part in new]
+        return delivery.with_parts([*staying, *shared])
+
+    return list(map(moved, deliveries))
 
 
 def _merge(reader: PartReader, writer: PartWriter, parts: list[Part]) -> tuple[list[Part], set[str]]:

@@ -20,6 +20,15 @@ from airspark.readers.zones import offsets_of, standard_offsets, zone
 from airspark.store.manifest import Delivery
 from airspark.store.parts import KEYS, LOAD_ROWS, PartReader, positions, runs, sort_by_site
 
+_SITE_COLUMNS = {
+    "site": object,
+    "name": object,
+    "latitude": float,
+    "longitude": float,
+    "area": object,
+    "rows": int,
+}
+
 
 class SiteCatalog:
     """Built from rows of `PLACES`. Its size depends on the number of sites alone."""
@@ -44,27 +53,16 @@ class SiteCatalog:
             for site, own in self.offsets.items()
             if usual and not usual.issuperset(own) and not self.listed.get(site, Site()).timezone
         }
-        columns = {
-            "site": object,
-            "name": object,
-            "latitude": float,
-            "longitude": float,
-            "area": object,
-            "rows": int,
-        }
-        self.sites = pd.DataFrame(map(self._described, rows), columns=list(columns)).astype(columns)
+        self.sites = pd.DataFrame(map(self._described, rows), columns=list(_SITE_COLUMNS)).astype(
+            _SITE_COLUMNS
+        )
 
     def _described(self, row: dict) -> tuple:
         listed = self.listed.get(row["site"], Site())
         unplaced = np.isnan(listed.latitude + listed.longitude)
         position = (row["latitude"], row["longitude"]) if unplaced else (listed.latitude, listed.longitude)
-        return (
-            row["site"],
-            listed.name or row["name"] or row["site"],
-            *position,
-            listed.area or row["area"] or "",
-            row["rows"],
-        )
+        name, area = listed.name or row["name"] or row["site"], listed.area or row["area"] or ""
+        return row["site"], name, *position, area, row["rows"]
 
     def ids(self, site: str) -> tuple[str, ...]:
         """What the site is called in files."""

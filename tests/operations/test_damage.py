@@ -60,7 +60,7 @@ def test_a_failed_write_names_its_path(feed, monkeypatch):
 
 
 def test_readings_whose_source_is_gone_are_left_out_until_it_returns_under_any_name(feed, monkeypatch):
-    monkeypatch.setattr(ingesting, "LOOSE_DELIVERIES", 3)
+    monkeypatch.setattr("airspark.store.parts.LOOSE_PARTS", 3)
     for day in (1, 2, 3):
         feed.send(f"{day}.csv", {day: day * 10})
     path = damage(first_part(feed))
@@ -175,7 +175,7 @@ def test_every_file_of_a_kind_is_damaged_and_the_night_loses_nothing(two_nights,
 def test_yesterdays_manifest_is_restored_and_the_night_loses_nothing(
     two_nights, established, monkeypatch, merged
 ):
-    monkeypatch.setattr(ingesting, "LOOSE_DELIVERIES", 2 if merged else 30)
+    monkeypatch.setattr("airspark.store.parts.LOOSE_PARTS", 2 if merged else 30)
     agency, yesterday = established, (established.store / "manifest.json").read_bytes()
     agency.deliver("day-1.csv", agency.rows_of(1))
     agency.night(1)

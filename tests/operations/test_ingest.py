@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from airspark.errors import InputError
-from airspark.operations import ingest as ingesting
 from airspark.operations.ingest import ingest
 
 HEADER = "site,date,pm25\n"
@@ -43,7 +42,7 @@ def test_a_delivery_can_be_withdrawn_by_hash_or_after_its_file_is_gone(feed):
 
 
 def test_merged_deliveries_can_still_be_withdrawn_and_read_again_under_new_settings(feed, monkeypatch):
-    monkeypatch.setattr(ingesting, "LOOSE_DELIVERIES", 3)
+    monkeypatch.setattr("airspark.store.parts.LOOSE_PARTS", 3)
     feed.deliver("1.csv", HEADER + "a,2024-01-13,1\n")
     swapped = feed.deliver("2.csv", HEADER + "a,02/01/2024,2\n")
     revision = feed.deliver("3.csv", HEADER + "a,2024-01-13,3\n")
@@ -120,7 +119,7 @@ def test_the_manifest_does_not_grow_with_the_files(feed):
 
 
 def test_compaction_leaves_the_history_alone(feed, monkeypatch):
-    monkeypatch.setattr(ingesting, "LOOSE_DELIVERIES", 4)
+    monkeypatch.setattr("airspark.store.parts.LOOSE_PARTS", 4)
     ingest([feed.deliver("history.csv", feed.history())], feed.settings())
     history = feed.manifest.deliveries[0].parts
     for night in range(1, 13):

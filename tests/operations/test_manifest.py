@@ -10,7 +10,6 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow.fs import LocalFileSystem
 
 from airspark.errors import InputError
-from airspark.operations import ingest as ingesting
 from airspark.operations.commands import repair
 from airspark.operations.ingest import ingest
 from airspark.store.layout import Store
@@ -22,7 +21,7 @@ ALL = {1: 11, 2: 20, 3: 30, 4: 40}
 @pytest.fixture(params=["loose", "merged"])
 def yesterday(request, feed, monkeypatch):
     """The manifest of a store that has since had a revision, new days and a withdrawal."""
-    monkeypatch.setattr(ingesting, "LOOSE_DELIVERIES", 3 if request.param == "merged" else 30)
+    monkeypatch.setattr("airspark.store.parts.LOOSE_PARTS", 3 if request.param == "merged" else 30)
     feed.send("1.csv", {1: 10})
     content = (feed.store / "manifest.json").read_bytes()
     for name, values in (

@@ -3,7 +3,6 @@ import random
 import pytest
 
 from airspark.errors import InputError
-from airspark.operations import ingest as ingesting
 from airspark.operations.commands import repair
 from airspark.operations.ingest import ingest
 
@@ -12,7 +11,7 @@ GOOD, BAD = {1: 10, 2: 20}, {1: 10, 2: 246}
 
 @pytest.fixture(params=["loose", "merged"], autouse=True)
 def parts(request, monkeypatch):
-    monkeypatch.setattr(ingesting, "LOOSE_DELIVERIES", 2 if request.param == "merged" else 30)
+    monkeypatch.setattr("airspark.store.parts.LOOSE_PARTS", 2 if request.param == "merged" else 30)
 
 
 def test_a_file_counts_as_it_last_stood_however_often_it_is_revised_back(feed):

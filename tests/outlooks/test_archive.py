@@ -5,10 +5,11 @@ import pytest
 
 from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.ingest.outlooks import LOOSE_PARTS
-from airspark.operations.job import check_files
-from airspark.operations.outlooks import stored_outlooks, update_outlooks, withdraw_outlook
+from airspark.ingest.log import DeliveryLog
+from airspark.ingest.outlooks import stored_outlooks, update_outlooks
 from airspark.store.layout import Store
+from airspark.store.manifest import OUTLOOKS, parts_of
+from airspark.store.parts import LOOSE_PARTS
 from airspark.store.transaction import begin
 
 
@@ -20,7 +21,7 @@ class Archive(LocalExecutor):
         (desk.folder / "feed").mkdir()
 
     def map(self, function, items, costs=None, label=""):
-        self.opened += [each.name for each in items if hasattr(each, "name")]
+        self.opened += [each[0].name for each in items if isinstance(each, tuple)]
         return super().map(function, items)
 
     def deliver(self, name, day, value):
@@ -35,12 +36,14 @@ class Archive(LocalExecutor):
         settings = load_settings(outlook=[str(self.desk.folder / "feed")], **changes)
         network, self.opened = self.desk.network(settings), []
         with begin(Store(str(self.root)), "work") as transaction:
-            self.warnings = list(check_files(transaction))
+            log = DeliveryLog(transaction, OUTLOOKS, lambda cost: self)
+            log.check(parts_of(log.held))
+            self.warnings = list(log.by_damaged_file(log.broken()))
             if withdraw:
-                assert withdraw_outlook(transaction, withdraw)
-            self.failed = update_outlooks(lambda cost: self, transaction, network, settings)
+                assert log.withdraw(log.find(withdraw))
+            self.failed = update_outlooks(log, network, settings)
             transaction.commit()
-            loaded = stored_outlooks(transaction, network, settings, {}).load(["north"])
+            loaded = stored_outlooks(log, network, settings, {}).load(["north"])
         return loaded["north"]["temperature"].tolist() if loaded else []
 
     def parts(self):
@@ -67,6 +70,20 @@ def test_a_revision_wins_and_so_does_a_file_that_is_revised_back(archive):
         archive.deliver("latest.csv", 1, value)
         assert archive.night() == [value]
     assert len(archive.parts()) == 2
+
+
+def test_withdrawing_a_file_that_was_revised_back_does_not_revive_the_retracted_values(archive):
+    for value in (11, 15, 11):
+        path = archive.deliver("latest.csv", 1, value)
+        archive.night()
+    assert archive.night(withdraw=path) == []
+
+
+def test_an_old_file_that_reappears_loses_no_later_run(archive):
+    for day in (1, 2, 1):
+        archive.deliver("latest.csv", day, 10 + day)
+        stored = archive.night()
+    assert stored == [11, 12]
 
 
 def test_a_bad_file_is_set_aside_and_tried_again(archive):

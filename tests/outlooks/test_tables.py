@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 
 from airspark.errors import InputError
-from airspark.ingest.outlooks import LOOSE_PARTS
+from airspark.store.parts import LOOSE_PARTS
 
 
 def run(hours, issued="2024-06-01 09:00", **columns):

@@ -12,11 +12,11 @@ from airspark.cluster.mapper import LocalExecutor
 from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.ingest.daily_values import daily_table
-from airspark.ingest.parse import parse, parse_table
+from airspark.ingest.parse import ReadingsParser, parse_table
 from airspark.readers import sources, tables
 from airspark.readers.sources import content_hash, find_sources
 from airspark.store import parts
-from airspark.store.parts import compact
+from airspark.store.parts import PartWriter, compact
 from airspark.store.readings import Readings
 
 DAY = "2024-03-20"
@@ -69,22 +69,24 @@ def test_a_feed_without_instruments_and_one_with_them_revise_each_other(save, va
 def test_a_known_file_is_hashed_but_not_parsed(save, tmp_path):
     found = find_sources([path := save([BOTH, f"A,{DAY},1,2"])])
     digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    [repeat] = parse(LocalExecutor(), found, str(tmp_path), Settings(), known=[digest])
+    [repeat] = ReadingsParser(Settings()).parse(
+        LocalExecutor(), found, PartWriter(str(tmp_path)), known=[digest]
+    )
     assert (repeat.hash, repeat.parts, repeat.read) == (digest, [], 0)
 
 
 def test_a_failed_write_is_not_blamed_on_the_file(save):
     path = save([BOTH, f"A,{DAY},1,2"])
     with pytest.raises(OSError):
-        parse(LocalExecutor(), find_sources([path]), path, Settings())
+        ReadingsParser(Settings()).parse(LocalExecutor(), find_sources([path]), PartWriter(path))
 
 
 def test_compacted_deliveries_can_still_be_withdrawn(save, read):
     readings = read(*(save([BOTH, f"A,{DAY},{n},", f"S{n},{DAY},,{n}"]) for n in range(4)))
-    merged = compact(LocalExecutor(), readings.folder, readings.deliveries, "merged")
+    merged = compact(LocalExecutor(), readings.folder, readings.deliveries, "merged", readings.reader.parts)
     assert len({part for delivery in merged for part in delivery.parts}) == 1
     assert days(Readings(readings.folder, merged, Settings())) == days(readings)
-    for kept in (merged[:2], compact(LocalExecutor(), readings.folder, merged[:2], "again")):
+    for kept in (merged[:2], compact(LocalExecutor(), readings.folder, merged[:2], "again", merged[0].parts)):
         remaining = Readings(readings.folder, kept, Settings())
         assert (remaining.sites["site"].tolist(), days(remaining)["value"]) == (["A", "S0", "S1"], [1, 0, 1])
 
@@ -125,7 +127,9 @@ def test_a_large_file_read_in_pieces_blocks_and_parts_is_read_the_same(save, rea
 def test_executors_parse_and_load_what_one_process_does(cluster, save, read, hours, tmp_path):
     paths = [save([PM, *hours([site] * 24, site=f"S{site}")]) for site in range(3)]
     readings = Readings(
-        str(tmp_path), parse(cluster, find_sources(paths), str(tmp_path), Settings()), Settings()
+        str(tmp_path),
+        ReadingsParser(Settings()).parse(cluster, find_sources(paths), PartWriter(str(tmp_path))),
+        Settings(),
     )
     loaded = cluster.map(
         lambda site: next(readings.load([site])).hourly["pm25"].mean(), readings.sites["site"]
@@ -135,7 +139,7 @@ def test_executors_parse_and_load_what_one_process_does(cluster, save, read, hou
 
 def test_a_bad_file_on_an_executor_is_a_failure_beside_the_good_ones(cluster, save, tmp_path):
     found = find_sources([save([BOTH, f"A,{DAY},1,2"]), save("not a zip", "bad.zip")])
-    good, bad = parse(cluster, found, str(tmp_path), Settings())
+    good, bad = ReadingsParser(Settings()).parse(cluster, found, PartWriter(str(tmp_path)))
     assert good.kept == 1 and "bad.zip: it cannot be read" in bad.message
 
 

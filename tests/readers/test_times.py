@@ -6,9 +6,10 @@ import pytest
 from airspark.cluster.mapper import LocalExecutor
 from airspark.config import Settings
 from airspark.errors import InputError
-from airspark.ingest.parse import parse
+from airspark.ingest.parse import ReadingsParser
 from airspark.readers import tables
 from airspark.readers.sources import find_sources
+from airspark.store.parts import PartWriter
 
 DAY, NEXT = "2024-03-20", "2024-03-21"
 PM = "site,time,pm25"
@@ -69,8 +70,12 @@ def test_hours_that_may_count_from_one_need_a_stamp(save, values):
 def test_a_small_file_follows_its_feeds_history(save, values, tmp_path, header, history, small):
     old, new = save([header, *history]), save([header, small])
     assert "2024-03-01" in values(old, new)
-    earlier = parse(LocalExecutor(), find_sources([old]), str(tmp_path), Settings())
-    [later] = parse(LocalExecutor(), find_sources([new]), str(tmp_path), Settings(), history=earlier)
+    earlier = ReadingsParser(Settings()).parse(
+        LocalExecutor(), find_sources([old]), PartWriter(str(tmp_path))
+    )
+    [later] = ReadingsParser(Settings()).parse(
+        LocalExecutor(), find_sources([new]), PartWriter(str(tmp_path)), history=earlier
+    )
     assert (later.kept, later.first_day) == (1, 19783)
 
 

@@ -17,7 +17,6 @@ from airspark.air.standards import POLLUTANTS
 from airspark.air.units import MOLAR_MASS, conversion, impossible
 from airspark.errors import InputError
 from airspark.readers.outlook import STAMPS
-from airspark.readers.tables import reading
 
 EARTH_KM = 6371.0
 FARTHEST_KM = 100  # from a site to the point that serves it, where points form no rows and columns
@@ -210,19 +209,16 @@ def grid_kind(file: IO[bytes]) -> str | None:
     return _KINDS.get(start)
 
 
-def read_grid(path: str, file: IO[bytes], kind: str, sites: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def read_grid(file: IO[bytes], kind: str, sites: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """The outlook that a model's file gives at the `sites`: their `site`, `latitude` and `longitude`."""
-    with reading(path):
-        if sites.empty:
-            raise InputError(
-                "a grid needs the sites' `latitude` and `longitude`: give them in the sites table"
-            )
-        try:
-            read = getattr(import_module(f"airspark.readers.grids.{kind}"), f"read_{kind}")
-            fields = read(file, sites[["latitude", "longitude"]].to_numpy(float))
-            rows = as_outlook(fields, sites["site"].tolist())
-        except ImportError as error:
-            raise InputError(f"install airspark[grids] on every worker to read it ({error})") from None
-        if rows.drop(columns=list(STAMPS)).isna().all(axis=None):
-            raise InputError("none of the sites lies where its grid has values")
+    if sites.empty:
+        raise InputError("a grid needs the sites' `latitude` and `longitude`: give them in the sites table")
+    try:
+        read = getattr(import_module(f"airspark.readers.grids.{kind}"), f"read_{kind}")
+        fields = read(file, sites[["latitude", "longitude"]].to_numpy(float))
+        rows = as_outlook(fields, sites["site"].tolist())
+    except ImportError as error:
+        raise InputError(f"install airspark[grids] on every worker to read it ({error})") from None
+    if rows.drop(columns=list(STAMPS)).isna().all(axis=None):
+        raise InputError("none of the sites lies where its grid has values")
     yield rows

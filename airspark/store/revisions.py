@@ -1,12 +1,13 @@
-"""A file that is written again and again, of which each delivery keeps only the days that changed.
+"""Comparing a file with its earlier contents, cell by cell.
 
-Such a delivery names its `base`, the one before it from that file, and the days on which it `repeats` it.
+Of a file that is written again and again, each delivery keeps only the days that changed. It names its
+`base`, the one before it from that file, and the days on which it `repeats` that one.
 While the base counts and comes first, leaving those days out changes no reading. So whoever withdraws or
 moves a base must first give its dependants their `inherited_parts`.
 """
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,39 @@ from airspark.air.units import variable_of
 from airspark.readers.places import Frame
 from airspark.store.manifest import Delivery, Part
 from airspark.store.parts import KEYS, PartReader, PartWriter, positions
+from airspark.store.tiles import overlap
+
+# With the site and the column, these say what a value is about. The last two are an outlook's.
+_CELL_KEYS = ("time", "offset", "daily", "instrument", "issued", "hours")
+
+
+def covers(folder: str, cover: Delivery, other: Delivery) -> bool:
+    """Whether `cover` speaks of every cell that `other` does."""
+
+    def cells(delivery: Delivery) -> Iterator[np.ndarray]:
+        for frame in _frames(PartReader(folder, [delivery])):
+            yield from (keys[is_given] for _, keys, is_given in _cells(frame.readings))
+
+    uncovered = np.concatenate([np.zeros(0, np.uint64), *cells(other)])
+    for keys in cells(cover):
+        uncovered = uncovered[~np.isin(uncovered, keys)]
+    return not len(uncovered)
+
+
+def rewrites(held: Sequence[Delivery], new: Collection[str]) -> list[tuple[int, int]]:
+    """The ranks of a file's last delivery and of its `new` one, where the two have days in common."""
+    latest, pairs = dict[str, int](), []
+    for rank, each in enumerate(held):
+        if each.hash in new and each.path in latest and overlap(each.days, held[latest[each.path]].days):
+            pairs.append((latest[each.path], rank))
+        latest[each.path] = rank
+    return pairs
+
+
+def consulted(held: Sequence[Delivery], new: Collection[str]) -> Iterator[Delivery]:
+    """The earlier deliveries that `without_repeats` reads."""
+    for base, rank in rewrites(held, new):
+        yield from (*lineage(held[base], held), *held[base + 1 : rank])
 
 
 def lineage(delivery: Delivery, held: Sequence[Delivery]) -> list[Delivery]:
@@ -114,7 +148,7 @@ def _site_codes(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _variables(rows: pa.Table) -> list[str]:
-    return [name for name in rows.column_names if name not in KEYS]
+    return [name for name in rows.column_names if name not in (*KEYS, *_CELL_KEYS)]
 
 
 def _sites_and_variables(rows: pa.Table) -> set[tuple[str, str]]:
@@ -126,18 +160,28 @@ def _sites_and_variables(rows: pa.Table) -> set[tuple[str, str]]:
     }
 
 
-def _digests(rows: pa.Table) -> np.ndarray:
-    """A number per row. Their sum depends on the cells alone, not on how rows and columns are arranged."""
+def _cells(rows: pa.Table) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Each variable, a hash of what each row's cell in it is about, and whether the row has that cell."""
     sites, codes = _site_codes(rows)
     keys = pd.util.hash_array(sites)[codes]
-    for name in ("time", "offset", "daily", "instrument"):
-        keys = pd.util.hash_array(keys ^ rows[name].cast(pa.int64()).fill_null(-1).to_numpy().view(np.uint64))
-    digests = np.zeros(len(rows), np.uint64)
+    for name in _CELL_KEYS:
+        if name in rows.column_names:
+            keys = pd.util.hash_array(keys ^ _bits(rows[name]))
     for name in _variables(rows):
-        cells = pd.util.hash_array(keys + np.uint64(zlib.crc32(name.encode())))
-        values = rows[name].to_numpy().astype(np.float64).view(np.uint64)
-        digests += pd.util.hash_array(cells ^ values) * rows[name].is_valid().to_numpy()
+        column = np.uint64(zlib.crc32(name.encode()))
+        yield name, pd.util.hash_array(keys + column), rows[name].is_valid().to_numpy()
+
+
+def _digests(rows: pa.Table) -> np.ndarray:
+    """A number per row. Their sum depends on the cells alone, not on how rows and columns are arranged."""
+    digests = np.zeros(len(rows), np.uint64)
+    for name, keys, is_given in _cells(rows):
+        digests += pd.util.hash_array(keys ^ _bits(rows[name])) * is_given
     return digests
+
+
+def _bits(column: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(column.cast(pa.float64()).fill_null(-1)).view(np.uint64)
 
 
 def _on_last_valid_days(rows: pa.Table) -> np.ndarray:

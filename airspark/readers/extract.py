@@ -85,15 +85,14 @@ def _table(
                 sources = map(batch.column, channel.sources)
                 others = [None if column is None else reader.read([column])[0] for column in sources]
                 numbers[at] = channel.derive(numbers[at], *others, summary.notes)
-        checked = [
-            check_channel(batch, *pair, layout.missing) for pair in zip(layout.channels, numbers, strict=True)
-        ]
+        pairs = zip(layout.channels, numbers, strict=True)
+        checked = [check_channel(batch, channel, own, layout.missing) for channel, own in pairs]
         validator.add(batch, rows, numbers, checked)
         if summary.counts.rejected.keys() & reasons.FATAL:
             break
         found = [values for channel in checked for values in channel.values]
         if layout.period != "hour":
-            found = [part for values in found for part in by_period(values, rows, feed)]
+            found = [part for values in found for part in _by_period(values, rows, feed)]
         for group in _groups(found):
             if frame := _frame(batch, layout, rows, group, summary):
                 check_zone_is_known(frame.places, layout, settings)
@@ -121,11 +120,9 @@ def _groups(found: Sequence[Values]) -> list[list[Values]]:
     shared: dict[object, dict[str, Values]] = {}
     alone = []
     for values in found:
-        whole = values.rows is None and not values.preference.any()
-        if (
-            not whole
-            or shared.setdefault(values.channel.place, {}).setdefault(values.column, values) is not values
-        ):
+        whole = not values.rows.ndim and not values.preference.any()
+        own = shared.setdefault(values.channel.place, {}) if whole else None
+        if own is None or own.setdefault(values.column, values) is not values:
             alone.append([values])
     return [*(list(columns.values()) for columns in shared.values()), *alone]
 
@@ -134,7 +131,7 @@ def _frame(
     batch: Batch, layout: Layout, rows: Rows, group: Sequence[Values], summary: ReadSummary
 ) -> Frame | None:
     first = group[0]
-    chosen = np.flatnonzero(rows.fault == 0 if first.rows is None else (rows.fault == 0) & first.rows)
+    chosen = np.flatnonzero((rows.fault == 0) & first.rows)
     if not len(chosen):
         return None
     at = slice(None) if len(chosen) == batch.size else chosen
@@ -162,6 +159,36 @@ def _frame(
         placed = zip(*(sites[name].to_pylist() for name in ("site", "latitude", "longitude")), strict=True)
         summary.positions |= {(site, (y, x)) for site, y, x in placed if y is not None}
     return Frame(pa.table(keys | columns), sites)
+
+
+def _by_period(values: Values, rows: Rows, feed: Conventions) -> Iterator[Values]:
+    """`values`, with the daily ones apart. A pollutant that a site gives only at midnight is daily there."""
+    daily = rows.daily
+    if variable_of(values.column) in POLLUTANTS and not daily.all():
+        daily = daily | _only_at_midnight(values, rows, feed)
+    column = daily_column(values.column, values.channel.hours)
+    if not daily.all():
+        yield replace(values, rows=values.rows & ~daily) if daily.any() else values
+    if daily.any():
+        own = values.rows if daily.all() else values.rows & daily
+        yield replace(values, column=column, rows=own, daily=True)
+
+
+def _only_at_midnight(values: Values, rows: Rows, feed: Conventions) -> np.ndarray:
+    given = np.isfinite(values.values) & (rows.fault == 0) & values.rows
+    daily = np.zeros(len(rows.sites), bool)
+    daily[rows.site[given & rows.at_midnight]] = True
+    # The row after a midnight settles it for nearly every hourly site, which saves a look at all the others.
+    later = given & ~rows.at_midnight
+    daily[rows.site[1:][later[1:] & rows.at_midnight[:-1]]] = False
+    if daily.any():
+        daily[rows.site[later]] = False
+    for code in np.flatnonzero(daily):
+        days = np.unique(rows.time[given & (rows.site == code)] // DAY)
+        site = values.channel.place.site if values.channel.place else rows.sites[code]
+        name = f"period of {values.column} at {site}"
+        daily[code] = feed.decide(name, "day" if len(days) >= TELLING_DAYS else None) == "day"
+    return daily[rows.site] & rows.at_midnight if daily.any() else np.zeros_like(given)
 
 
 class UnrecognisedError(InputError):
@@ -208,41 +235,6 @@ def _describe(headers: list[Header], settings: ReadSettings) -> str:
         missing = [column for column in mapped.named_columns(mapping) if not header.has(column)]
         if mapped.applies(mapping, header.file):
             lines.append(f"The mapping for {mapping.files} needs: {', '.join(missing)}")
-    return "\n".join(
-        [
-            *lines,
-            "The plain layout needs `site`, `time` or `date`, and a variable such as `pm25`.",
-            "Or describe the file in a config (--config), starting from:\n",
-            mapped.suggestion(header),
-        ]
-    )
-
-
-def by_period(values: Values, rows: Rows, feed: Conventions) -> Iterator[Values]:
-    """`values`, with the daily ones apart. A pollutant that a site gives only at midnight is daily there."""
-    daily = rows.daily
-    if variable_of(values.column) in POLLUTANTS and not daily.all():
-        daily = daily | _only_at_midnight(values, rows, feed)
-    own = np.True_ if values.rows is None else values.rows
-    column = daily_column(values.column, values.channel.hours)
-    if not daily.all():
-        yield replace(values, rows=own & ~daily) if daily.any() else values
-    if daily.any():
-        yield replace(values, column=column, rows=values.rows if daily.all() else own & daily, daily=True)
-
-
-def _only_at_midnight(values: Values, rows: Rows, feed: Conventions) -> np.ndarray:
-    given = np.isfinite(values.values) & (rows.fault == 0) & (True if values.rows is None else values.rows)
-    daily = np.zeros(len(rows.sites), bool)
-    daily[rows.site[given & rows.at_midnight]] = True
-    # The row after a midnight settles it for nearly every hourly site, which saves a look at all the others.
-    later = given & ~rows.at_midnight
-    daily[rows.site[1:][later[1:] & rows.at_midnight[:-1]]] = False
-    if daily.any():
-        daily[rows.site[later]] = False
-    for code in np.flatnonzero(daily):
-        days = np.unique(rows.time[given & (rows.site == code)] // DAY)
-        site = values.channel.place.site if values.channel.place else rows.sites[code]
-        name = f"period of {values.column} at {site}"
-        daily[code] = feed.decide(name, "day" if len(days) >= TELLING_DAYS else None) == "day"
-    return daily[rows.site] & rows.at_midnight if daily.any() else np.zeros_like(given)
+    lines.append("The plain layout needs `site`, `time` or `date`, and a variable such as `pm25`.")
+    lines.append("Or describe the file in a config (--config), starting from:\n")
+    return "\n".join([*lines, mapped.suggestion(header)])

@@ -142,8 +142,7 @@ class Layout:
     period: Literal["hour", "day", "hour?", "day?"] | None = None
     period_column: Column | None = None  # whose cells say `day` or `24 hour` in the rows of daily values
     stamp: Literal["start", "end"] | None = None
-    date_order: str | None = None  # the format's usual one, which a file's dates may overrule
-    order_is_given: bool = False  # by the user, so nothing overrules it
+    date_order: str | None = None  # a mapping's is final; a file's dates may overrule a format's usual one
     # The zone that stamps with no offset follow, if not local standard time; or a function of the site.
     clock: str | Callable[[str], str] | None = None
     needs_zone: bool = False  # its times in UTC say nothing of where its sites are

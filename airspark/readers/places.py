@@ -66,9 +66,8 @@ def positions(batch: Batch, layout: Layout, rows: Rows) -> set[tuple[str, tuple[
     """The sites and positions in a sample of the rows, which shows an id that two places share."""
     good = np.flatnonzero(rows.fault == 0)
     sample = good[:: len(good) // 500 | 1]  # an odd step, or it would see only one of two alternating places
-    found = zip(
-        rows.site[sample], *(each.tolist() for each in _positions(batch, layout, sample)), strict=True
-    )
+    columns = [each.tolist() for each in _positions(batch, layout, sample)]
+    found = zip(rows.site[sample], *columns, strict=True)
     return {(rows.sites[code], (y, x)) for code, y, x, nowhere in found if not nowhere}
 
 
@@ -93,9 +92,8 @@ def merge_places(tables: Sequence[pa.Table]) -> pa.Table:
     sums = {"rows": "sum", "placed": "min", "lowest_offset": "min", "highest_offset": "max"}
     aggregates = [*sums.items(), *((name, "first") for name in _FIRST)]
     merged = ordered.group_by("site", use_threads=False).aggregate(aggregates)
-    return merged.rename_columns({f"{name}_{how}": name for name, how in aggregates}).select(
-        table.column_names
-    )
+    names = {f"{name}_{how}": name for name, how in aggregates}
+    return merged.rename_columns(names).select(table.column_names)
 
 
 def _positions(batch: Batch, layout: Layout, at: np.ndarray, place: Place | None = None) -> list[np.ndarray]:

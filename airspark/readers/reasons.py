@@ -38,7 +38,6 @@ REASONS = ("", *ROUTINE, NOT_DATA, IMPOSSIBLE, DISAGREE, FUTURE, *UNREADABLE, *F
 CODE = {reason: code for code, reason in enumerate(REASONS)}
 """Arrays hold reasons by code: 0 for none, and higher for a more serious one."""
 
-
 LINES_KEPT = 5
 CONFLICTS_ALLOWED = 20  # a few conflicting repeats are usual, even in a small file
 
@@ -104,11 +103,8 @@ class RowCounts(BaseModel):
             )
         if not self.kept and (future := self.rejected.get(FUTURE)) and 2 * future.rows > self.read:
             return f"{future.where()}: {FUTURE}; years must be Gregorian (a Buddhist year is 543 higher)"
-        unread = {
-            reason: self.rejected[reason].rows
-            for reason in (*UNREADABLE, NOT_DATA)
-            if reason in self.rejected
-        }
+        causes = [reason for reason in (*UNREADABLE, NOT_DATA) if reason in self.rejected]
+        unread = {reason: self.rejected[reason].rows for reason in causes}
         footers = unread.get(NOT_DATA, 0) if self.kept else 0
         if not unread or 2 * (sum(unread.values()) - footers) <= self.read - footers:
             return None

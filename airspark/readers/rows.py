@@ -36,10 +36,8 @@ class Rows:
 
     def at(self, rows: slice | np.ndarray, place: Place | None) -> "Rows":
         """Some of the rows; all of them about `place`, if there is one."""
-        site, *rest = (
-            values[rows]
-            for values in (self.site, self.time, self.offset, self.daily, self.instrument, self.fault)
-        )
+        columns = self.site, self.time, self.offset, self.daily, self.instrument, self.fault
+        site, *rest = (values[rows] for values in columns)
         return Rows([place.site], np.zeros_like(site), *rest) if place else Rows(self.sites, site, *rest)
 
 
@@ -79,11 +77,8 @@ def _daily(
         codes, texts = batch.distinct(layout.period_column)
         return np.array([key(text) in DAILY_PERIODS for (text,) in texts])[codes]
     good, daily = stamps.fault == 0, np.full(batch.size, time_format.daily)
-    if (
-        time_format.daily
-        and layout.period != "day"
-        and (timed := good & (stamps.seconds != time_format.clock)).any()
-    ):
+    is_inferred = time_format.daily and layout.period != "day"
+    if is_inferred and (timed := good & (stamps.seconds != time_format.clock)).any():
         # Hourly sites may follow the daily ones that the table starts with.
         daily = (2 * np.bincount(site, timed) <= np.bincount(site, good))[site] | (layout.period == "day?")
         stamps.fault[timed & daily] = CODE[reasons.MIXED_PERIODS]
@@ -125,9 +120,8 @@ def _find_other_headers(batch: Batch, layout: Layout, fault: np.ndarray) -> None
     codes, texts = batch.whole_rows(rows)
     for code, text in enumerate(texts):
         found = [key(name) for name in text]
-        if sum(bool(name) and name in keys for name in found) >= 2 and found != [
-            keys[index] for index in positions
-        ]:
+        is_header = sum(bool(name) and name in keys for name in found) >= 2
+        if is_header and found != [keys[index] for index in positions]:
             fault[rows[codes == code]] = CODE[reasons.OTHER_HEADER]
 
 

@@ -12,8 +12,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from functools import partial
 from glob import has_magic
 from http.client import HTTPException, HTTPResponse, IncompleteRead
@@ -24,20 +22,12 @@ from typing import IO, Any, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
 
+import pandas as pd
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 
 from airspark.errors import InputError
 from airspark.urls import canonical, without_secrets
-
-WEB = ("http://", "https://")
-_FTP = ("ftp://", "sftp://")
-TIMEOUT = 120  # seconds of silence or of a trickle; a download that keeps up may take any time
-SLOWEST = 1000  # bytes a second
-RETRY_WAITS = (1, 4, 15)  # seconds
-_TRANSIENT = (408, 429, 500, 502, 503, 504)
-
-Result = TypeVar("Result")
 
 GIGABYTE = 10**9
 MAX_FILE_BYTES = 16 * GIGABYTE
@@ -53,115 +43,14 @@ _NOT_DATA = (".", "_", "~$", "readme", "licen")
 _LINE_ENDS = (b"\n", b"\r", b"\0")  # in UTF-16 a zero byte follows
 QUIET_SECONDS = 300  # a file changed more recently may still be being written
 
+WEB = ("http://", "https://")
+_FTP = ("ftp://", "sftp://")
+TIMEOUT = 120  # seconds of silence or of a trickle; a download that keeps up may take any time
+SLOWEST = 1000  # bytes a second
+RETRY_WAITS = (1, 4, 15)  # seconds
+_TRANSIENT = (408, 429, 500, 502, 503, 504)
 
-def with_filesystem(url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Result:
-    """`action(filesystem, path)` on fresh listings. S3 is asked anonymously if there are no credentials."""
-    options = {}
-    if url.startswith(_FTP):  # a cached connection may have timed out
-        url, user, password = _split_login(url)
-        options = {"skip_instance_cache": True} | ({"username": user, "password": password} if user else {})
-    filesystem, path = url_to_fs(url, **options)
-    filesystem.invalidate_cache()
-    try:
-        return action(filesystem, path)
-    except Exception as error:
-        if type(error).__name__ != "NoCredentialsError":  # by name, since botocore is optional
-            raise
-    return action(*url_to_fs(url, anon=True, use_listings_cache=False))
-
-
-def watched(
-    transfer: Callable[[Callable[[], bool]], Result], received: Callable[[], int] = int, seconds: float = 0
-) -> Result:
-    """The result of `transfer`, or a TimeoutError once the bytes `received` grow too slowly for `seconds`.
-
-    A socket's own timeout starts again with every byte. So `transfer` runs in a thread that can be left
-    behind, and is passed a function that says whether it has been.
-    """
-    outcome: Future[Result] = Future()
-    seconds, before = seconds or TIMEOUT, 0
-
-    def run() -> None:
-        with suppress(InvalidStateError):  # it was left behind
-            try:
-                outcome.set_result(transfer(outcome.cancelled))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    while not wait([outcome], seconds).done:
-        if received() - before < SLOWEST * seconds and outcome.cancel():
-            raise TimeoutError(f"timed out: under {SLOWEST:,} bytes a second came for {seconds:g} s")
-        before = received()
-    return outcome.result()
-
-
-def web_info(url: str) -> dict[str, object]:
-    """The size and date that a server gives for a URL, as fsspec names them."""
-    try:
-        with watched(lambda _: _open(url, "HEAD")) as response:
-            headers = response.headers
-    except (OSError, HTTPException):  # a signed URL allows only GET, and the download reports any other fault
-        return {}
-    return {"size": int(headers["Content-Length"] or 0), "last_modified": headers["Last-Modified"]}
-
-
-def download(url: str, copy: IO[bytes], check_size: Callable[[int], None]) -> None:
-    """Write the URL's content to the named file `copy`. A web server's bytes so far go to `check_size`."""
-
-    def get_file(_: object = None) -> None:
-        with_filesystem(url, lambda filesystem, path: filesystem.get_file(path, copy.name))
-
-    if url.startswith(WEB):
-        _web_download(url, copy, check_size)
-    elif url.startswith(_FTP):
-        watched(get_file, lambda: os.path.getsize(copy.name))
-    else:  # An object store's client may write nothing until it has the whole file.
-        get_file()
-
-
-def _web_download(url: str, copy: IO[bytes], check_size: Callable[[int], None]) -> None:
-    def save(is_abandoned: Callable[[], bool]) -> None:
-        with _open(url, "GET") as response:
-            is_packed = "gzip" in response.headers.get("Content-Encoding", "")
-            body = gzip.open(response) if is_packed else response  # noqa: SIM115
-            while (block := body.read1(1 << 20)) and not is_abandoned():
-                copy.write(block)
-                check_size(copy.tell())
-            if response.length:
-                raise IncompleteRead(b"", response.length)
-
-    waits = list(RETRY_WAITS)
-    while True:
-        copy.truncate(copy.seek(0))
-        try:
-            return watched(save, copy.tell)
-        except (OSError, HTTPException, EOFError) as error:
-            if not waits or (isinstance(error, HTTPError) and error.code not in _TRANSIENT):
-                raise
-            asked = error.headers.get("Retry-After", "") if isinstance(error, HTTPError) else ""
-            time.sleep(max(waits.pop(0), min(int(asked), TIMEOUT) if asked.isdigit() else 0))
-
-
-def _open(url: str, method: str) -> HTTPResponse:
-    """Through urllib, which follows the proxy variables and sends a signed query byte for byte."""
-    url, user, password = _split_login(url)
-    logins = web.HTTPPasswordMgrWithPriorAuth()
-    if user:
-        logins.add_password(None, "{}://{}".format(*urlsplit(url)[:2]), user, password, is_authenticated=True)
-    request = web.Request(quote(url, string.punctuation), headers={"User-Agent": "airspark"}, method=method)
-    return web.build_opener(web.HTTPBasicAuthHandler(logins)).open(request, timeout=TIMEOUT)
-
-
-def _split_login(url: str) -> tuple[str, str, str]:
-    """The URL without its login, then the user and the password."""
-    try:
-        parts = urlsplit(url)
-        parts.port  # noqa: B018
-    except ValueError:  # whose message would show a piece of the password
-        raise InputError("its port is no number; in a password, write / ? # as %2F %3F %23") from None
-    address = url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
-    return address, unquote(parts.username or ""), unquote(parts.password or "")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -205,7 +94,8 @@ def find_sources(patterns: Iterable[str], required: bool = True) -> list[Source]
     found: dict[str, Source] = {}
     for pattern in patterns:
         try:
-            sources = _match(canonical(str(pattern)))
+            url = canonical(str(pattern))
+            sources = [_on_the_web(url)] if url.startswith(WEB) else with_filesystem(url, partial(_list, url))
         except Exception as error:  # each remote filesystem has errors of its own
             raise InputError(f"cannot read {pattern}: {_cause(error)}") from None
         if required and not sources:
@@ -257,12 +147,6 @@ def _cause(error: Exception) -> str:
     return str(error.__cause__ or error) or type(error).__name__
 
 
-def _match(pattern: str) -> list[Source]:
-    if pattern.startswith(WEB):
-        return [_source(pattern, web_info(pattern))]
-    return with_filesystem(pattern, partial(_list, pattern))
-
-
 def _list(pattern: str, filesystem: AbstractFileSystem, path: str) -> list[Source]:
     if filesystem.exists(path):
         matches = [filesystem.info(path)]
@@ -300,24 +184,21 @@ def _followed(filesystem: AbstractFileSystem, info: dict[str, Any]) -> dict[str,
 
 
 def _source(path: str, info: dict[str, Any]) -> Source:
+    """Each filesystem has its own name and spelling for a file's time. One that gives none counts as new."""
     stamps = (info.get(name) for name in ("mtime", "LastModified", "last_modified", "modify"))
-    modified = next((stamp for stamp in stamps if stamp is not None), None)
-    if isinstance(modified, str):
-        with suppress(ValueError):  # old FTP servers give no year
-            iso = re.sub(r"^(\d{8})(\d{6}).*", r"\1T\2Z", modified)
-            modified = datetime.fromisoformat(iso) if iso[:1].isdigit() else parsedate_to_datetime(iso)
-    if isinstance(modified, datetime):
-        modified = modified.timestamp()
-    return Source(
-        path, int(info.get("size") or 0), modified if isinstance(modified, float | int) else time.time()
-    )
+    modified = next((stamp for stamp in stamps if stamp is not None), time.time())
+    if not isinstance(modified, float | int):
+        text = re.sub(r"(?<=^\d{14})\..*", "", str(modified))  # FTP may add a fraction of a second
+        moment = pd.to_datetime(text, utc=True, errors="coerce")
+        modified = moment.timestamp() if moment.year >= 1970 else time.time()  # old FTP servers give no year
+    return Source(path, int(info.get("size") or 0), modified)
 
 
 def unpacked_limit(size: int) -> int:
     return min(MAX_UNPACKED_BYTES, max(GIGABYTE // 4, MAX_UNPACKING * size))
 
 
-def check_size(size: int, limit: int, what: str) -> None:
+def check_size(size: int, limit: int, what: str = "its unpacked size") -> None:
     if size > limit:
         raise InputError(
             f"{what} is over the limit of {limit / GIGABYTE:.3g} GB; split it into smaller files"
@@ -330,15 +211,14 @@ def fetch(source: Source) -> Iterator[IO[bytes]]:
 
     Local text that has grown past its listed size is read as far as the last line break within that.
     """
-    check = partial(check_size, limit=MAX_FILE_BYTES, what="the file")
-    check(source.size)
+    check_size(source.size, MAX_FILE_BYTES, "the file")
     if source.is_local and not (source.is_plain_text and os.path.getsize(source.path) > source.size):
         with open(source.path, "rb") as file:
             yield file
         return
     with tempfile.NamedTemporaryFile() as copy:
         try:
-            download(source.path, copy, check)
+            _download(source.path, copy)
         except Exception as error:  # each remote filesystem has errors of its own
             raise InputError(f"it cannot be downloaded: {_cause(error)}") from None
         copy.flush()
@@ -373,3 +253,111 @@ def content_hash(source: Source) -> str:
     """The hash that the source's delivery has."""
     with fetch(source) as file:
         return combined(digests(file))
+
+
+def with_filesystem(url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Result:
+    """`action(filesystem, path)` on fresh listings. S3 is asked anonymously if there are no credentials."""
+    options = {}
+    if url.startswith(_FTP):  # a cached connection may have timed out
+        url, user, password = _split_login(url)
+        options = {"skip_instance_cache": True} | ({"username": user, "password": password} if user else {})
+    filesystem, path = url_to_fs(url, **options)
+    filesystem.invalidate_cache()
+    try:
+        return action(filesystem, path)
+    except Exception as error:
+        if type(error).__name__ != "NoCredentialsError":  # by name, since botocore is optional
+            raise
+    return action(*url_to_fs(url, anon=True, use_listings_cache=False))
+
+
+def watched(
+    transfer: Callable[[Callable[[], bool]], Result], received: Callable[[], int] = int, seconds: float = 0
+) -> Result:
+    """The result of `transfer`, or a TimeoutError once the bytes `received` grow too slowly for `seconds`.
+
+    A socket's own timeout starts again with every byte. So `transfer` runs in a thread that can be left
+    behind, and is passed a function that says whether it has been.
+    """
+    outcome: Future[Result] = Future()
+    seconds, before = seconds or TIMEOUT, 0
+
+    def run() -> None:
+        with suppress(InvalidStateError):  # it was left behind
+            try:
+                outcome.set_result(transfer(outcome.cancelled))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    while not wait([outcome], seconds).done:
+        if received() - before < SLOWEST * seconds and outcome.cancel():
+            raise TimeoutError(f"timed out: under {SLOWEST:,} bytes a second came for {seconds:g} s")
+        before = received()
+    return outcome.result()
+
+
+def _on_the_web(url: str) -> Source:
+    try:
+        with watched(lambda _: _open(url, "HEAD")) as response:
+            headers = response.headers
+    except (OSError, HTTPException):  # a signed URL allows only GET, and the download reports any other fault
+        return _source(url, {})
+    return _source(url, {"size": headers["Content-Length"], "mtime": headers["Last-Modified"]})
+
+
+def _download(url: str, copy: IO[bytes]) -> None:
+    """Write the URL's content to the named file `copy`."""
+
+    def get_file(_: object = None) -> None:
+        with_filesystem(url, lambda filesystem, path: filesystem.get_file(path, copy.name))
+
+    if url.startswith(WEB):
+        _web_download(url, copy)
+    elif url.startswith(_FTP):
+        watched(get_file, lambda: os.path.getsize(copy.name))
+    else:  # An object store's client may write nothing until it has the whole file.
+        get_file()
+
+
+def _web_download(url: str, copy: IO[bytes]) -> None:
+    def save(is_abandoned: Callable[[], bool]) -> None:
+        with _open(url, "GET") as response:
+            is_packed = "gzip" in response.headers.get("Content-Encoding", "")
+            body = gzip.open(response) if is_packed else response  # noqa: SIM115
+            while (block := body.read1(1 << 20)) and not is_abandoned():
+                copy.write(block)
+                check_size(copy.tell(), MAX_FILE_BYTES, "the file")
+            if response.length:
+                raise IncompleteRead(b"", response.length)
+
+    for pause in (*RETRY_WAITS, None):
+        copy.truncate(copy.seek(0))
+        try:
+            return watched(save, copy.tell)
+        except (OSError, HTTPException, EOFError) as error:
+            if pause is None or (isinstance(error, HTTPError) and error.code not in _TRANSIENT):
+                raise
+            asked = error.headers.get("Retry-After", "") if isinstance(error, HTTPError) else ""
+            time.sleep(max(pause, min(int(asked), TIMEOUT) if asked.isdigit() else 0))
+
+
+def _open(url: str, method: str) -> HTTPResponse:
+    """Through urllib, which follows the proxy variables and sends a signed query byte for byte."""
+    url, user, password = _split_login(url)
+    logins = web.HTTPPasswordMgrWithPriorAuth()
+    if user:
+        logins.add_password(None, "{}://{}".format(*urlsplit(url)[:2]), user, password, is_authenticated=True)
+    request = web.Request(quote(url, string.punctuation), headers={"User-Agent": "airspark"}, method=method)
+    return web.build_opener(web.HTTPBasicAuthHandler(logins)).open(request, timeout=TIMEOUT)
+
+
+def _split_login(url: str) -> tuple[str, str, str]:
+    """The URL without its login, then the user and the password."""
+    try:
+        parts = urlsplit(url)
+        parts.port  # noqa: B018
+    except ValueError:  # whose message would show a piece of the password
+        raise InputError("its port is no number; in a password, write / ? # as %2F %3F %23") from None
+    address = url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
+    return address, unquote(parts.username or ""), unquote(parts.password or "")

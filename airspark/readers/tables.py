@@ -45,6 +45,8 @@ _DAMAGE = (
     lzma.LZMAError,
 )
 
+Piece = tuple[int, int] | None  # the bytes of a file that one task reads; None for all
+
 
 class DelimitedTable:
     """Text whose header is found among its first rows.
@@ -52,14 +54,7 @@ class DelimitedTable:
     A `piece` stands for the lines that start within those bytes; in a later piece they count from 1.
     """
 
-    def __init__(
-        self,
-        name: str,
-        file: IO[bytes],
-        limit: int,
-        piece: tuple[int, int] | None = None,
-        sheet: str | None = None,
-    ) -> None:
+    def __init__(self, name: str, file: IO[bytes], limit: int, piece: Piece = None, sheet: str = "") -> None:
         self.file_name, self.name = posixpath.basename(name), f"{name}, sheet {sheet}" if sheet else name
         self.file, self.limit, self.piece, self.sheet = file, limit, piece, sheet
         self.delimiter, self.encoding, self.is_spaced = ",", "utf-8", False
@@ -109,7 +104,7 @@ class DelimitedTable:
                 text.readline(MAX_LINE)
             while block := text.read(size):
                 yield block + _rest_of_row(text, block)
-                sources.check_size(file.tell(), self.limit, "its unpacked size")
+                sources.check_size(file.tell(), self.limit)
         finally:
             if not file.closed:
                 text.detach()
@@ -155,9 +150,7 @@ class DelimitedTable:
         reader = _split(io.StringIO(block), self.delimiter)
         rows, starts, misshapen, named, last = [], [line], {}, len(header.names), max(columns)
         full = [row for row in header.below if len(row) >= named]
-        worded = [
-            at for at in range(named) if full and all(readings_of(row[at]) == (None, None) for row in full)
-        ]
+        worded = [at for at in range(named) if full and all(_is_word(row[at]) for row in full)]
         for index, row in enumerate(reader):
             has_breaks = line + reader.line_num > starts[-1] + 1
             if has_breaks and any(text.count(self.delimiter) >= named - 1 for text in row if "\n" in text):
@@ -165,9 +158,7 @@ class DelimitedTable:
             if len(row) > named and "".join(row[named:]).strip():
                 misshapen[index] = reasons.TOO_MANY_CELLS, self.delimiter.join(row)
             # A short row may have lost any cell, so it is kept only if its used columns look unshifted.
-            elif len(row) <= last or (
-                len(row) < named and any(_is_number(row[at]) for at in worded if at < len(row))
-            ):
+            elif len(row) <= last or (len(row) < named and _is_shifted(row, worded)):
                 misshapen[index] = reasons.TOO_FEW_CELLS, self.delimiter.join(row)
             rows.append(tuple(row) + ("",) * (named - len(row)))
             starts.append(line + reader.line_num)
@@ -175,8 +166,13 @@ class DelimitedTable:
         return Batch(header, arrays, np.array(starts[:-1]), starts[-1] - 1, misshapen)
 
 
-def _is_number(text: str) -> bool:
-    return text[-1:].isdigit() and readings_of(text) != (None, None)
+def _is_shifted(row: Sequence[str], worded: Sequence[int]) -> bool:
+    """Whether a number stands in one of the columns that hold words."""
+    return any(row[at][-1:].isdigit() and not _is_word(row[at]) for at in worded if at < len(row))
+
+
+def _is_word(text: str) -> bool:
+    return readings_of(text) == (None, None)
 
 
 def _split(lines: Iterator[str] | Sequence[str], delimiter: str) -> Any:
@@ -251,11 +247,10 @@ class ArrowTable:
 Table = DelimitedTable | ArrowTable
 
 
-def tables(name: str, file: IO[bytes], piece: tuple[int, int] | None = None) -> Iterator[Table]:
+def tables(name: str, file: IO[bytes], piece: Piece = None) -> Iterator[Table]:
     """The tables of the file called `name`. Only the `piece` of uncompressed text is read, if given."""
-    size = file.seek(0, 2)
+    limit = sources.unpacked_limit(file.seek(0, 2))
     file.seek(0)
-    limit = sources.unpacked_limit(size)
     yield from [DelimitedTable(name, file, limit, piece)] if piece else _tables(name, file, limit, depth=0)
 
 
@@ -294,10 +289,10 @@ def _tables(name: str, file: IO[bytes], limit: int, depth: int) -> Iterator[Tabl
         yield _parquet(name, file)
     elif suffix in sources.WORKBOOKS:
         yield from _sheets(name, file)
+    elif suffix in sources.COMPRESSED:
+        yield DelimitedTable(name, _decompressed(suffix, file), limit)
     else:
-        yield DelimitedTable(
-            name, _decompressed(suffix, file) if suffix in sources.COMPRESSED else file, limit
-        )
+        yield DelimitedTable(name, file, limit)
 
 
 def _suffix(name: str, file: IO[bytes]) -> str:
@@ -325,7 +320,7 @@ def _decompressed(suffix: str, file: IO[bytes]) -> IO[bytes]:
     """These formats state no size, so a file whose start expands too much is refused before it is parsed."""
     content = compr[infer_compression(f"content{suffix}")](file, mode="rb")
     while content.read(1 << 16) and content.tell() > sources.MAX_UNPACKING * max(file.tell() - READ_AHEAD, 0):
-        sources.check_size(content.tell(), sources.unpacked_limit(0), "its unpacked size")
+        sources.check_size(content.tell(), sources.unpacked_limit(0))
     return content
 
 
@@ -333,7 +328,7 @@ def _parquet(name: str, file: IO[bytes]) -> ArrowTable:
     content = pq.ParquetFile(file)
     groups = map(content.metadata.row_group, range(content.num_row_groups))
     unpacked = max(sum(group.total_byte_size for group in groups), 16 * content.metadata.num_rows)
-    sources.check_size(unpacked, sources.MAX_UNPACKED_BYTES, "its unpacked size")
+    sources.check_size(unpacked, sources.MAX_UNPACKED_BYTES)
     return ArrowTable(name, content)
 
 
@@ -343,16 +338,15 @@ def _archive(file: IO[bytes], limit: int, depth: int) -> Iterator[Table]:
     archive = zipfile.ZipFile(file)
     members = [member for member in archive.infolist() if sources.holds_data(member.filename)]
     unpacked = sum(member.file_size for member in members)
-    sources.check_size(unpacked, limit, "its unpacked size")
+    sources.check_size(unpacked, limit)
     for member in sorted(members, key=lambda member: member.filename):
         try:
             content = archive.open(member.filename)
         except RuntimeError as error:  # a password, or a method that Python lacks
             raise InputError(f"it cannot be unpacked: {error}") from None
+        share = limit * member.file_size // max(unpacked, 1)
         with content:
-            yield from _tables(
-                member.filename, content, limit * member.file_size // max(unpacked, 1), depth + 1
-            )
+            yield from _tables(member.filename, content, share, depth + 1)
 
 
 def _sheets(name: str, file: IO[bytes]) -> Iterator[Table]:
@@ -368,9 +362,8 @@ def _sheets(name: str, file: IO[bytes]) -> Iterator[Table]:
             text = io.StringIO()
             rows = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
             csv.writer(text).writerows([_text(value) for value in row] for row in rows)
-            yield DelimitedTable(
-                name, io.BytesIO(text.getvalue().encode()), sources.MAX_UNPACKED_BYTES, sheet=sheet
-            )
+            content = io.BytesIO(text.getvalue().encode())
+            yield DelimitedTable(name, content, sources.MAX_UNPACKED_BYTES, sheet=sheet)
     except CalamineError as error:
         raise InputError(f"it cannot be read: {error}") from None
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -256,11 +257,9 @@ def localise(times: Times, place: tzinfo, rows: np.ndarray, series: np.ndarray) 
     wall = times.time[rows]
     first, second = clock_offsets(wall, place)
     times.fault[rows[first < second]] = CODE[reasons.BAD_TIME]
-    seen = set()
-    for index in np.flatnonzero(first > second):
-        if (key := (series[rows[index]], wall[index])) in seen:
-            first[index] = second[index]
-        seen.add(key)
+    twice = np.flatnonzero(first > second)
+    again = twice[pd.MultiIndex.from_arrays([series[rows[twice]], wall[twice]]).duplicated()]
+    first[again] = second[again]
     times.offset[rows] = standard_offsets(wall, place)
     times.seconds[rows] += times.offset[rows] - first
 

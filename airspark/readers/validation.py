@@ -15,10 +15,8 @@ from airspark.readers.layout import Channel, Layout, Meaning
 from airspark.readers.reasons import CODE, LINES_KEPT, REASONS, Rejection, RowCounts
 from airspark.readers.rows import PREFERENCES, UNDECODED, Rows
 
-# The positions of the new columns are negative, so that they are not those of the file's.
+# The positions of the columns that `unpivot` adds are negative, so that they are not those of the file's.
 KEY, VALUE, MEANING, FIRST_LABEL = -1, -2, -3, -4
-
-
 REPEAT_WINDOW = 4_000_000  # a repeat further apart than this many rows counts once, but is reported as kept
 _MISSHAPEN = (reasons.TOO_FEW_CELLS, reasons.TOO_MANY_CELLS)
 _MIX = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64).view(np.int64)
@@ -53,15 +51,13 @@ def unpivot(batch: Batch, channels: Sequence[Channel]) -> Batch:
     numbers = {meaning: at for at, meaning in enumerate(dict.fromkeys(each.meaning for each in channels))}
     columns = {at: stacked([at] * len(channels)) for at in shared}
     columns |= {FIRST_LABEL - at: stacked(own) for at, own in enumerate(zip(*labels, strict=True))}
-    columns[KEY] = repeated(
-        [each.place.site if each.place and each.hour is None else each.hour for each in channels]
-    )
+    keys = [each.place.site if each.place and each.hour is None else each.hour for each in channels]
+    columns[KEY] = repeated(keys)
     columns |= {VALUE: stacked(values), MEANING: repeated([numbers[each.meaning] for each in channels])}
     starts = range(0, batch.size * len(channels), batch.size)
     misshapen = {start + row: fault for row, fault in batch.misshapen.items() for start in starts}
-    return Batch(
-        batch.header, columns, np.tile(batch.lines, len(channels)), batch.last_line, misshapen, batch
-    )
+    lines = np.tile(batch.lines, len(channels))
+    return Batch(batch.header, columns, lines, batch.last_line, misshapen, wide=batch)
 
 
 @dataclass(frozen=True)
@@ -70,7 +66,7 @@ class Values:
 
     column: str
     channel: Channel
-    rows: np.ndarray | None  # a mask of the batch's rows that hold this column; None for all
+    rows: np.ndarray  # by row, or one for all: whether the row holds this column
     values: np.ndarray
     preference: np.ndarray  # by row, or one for all
     daily: bool = False  # then its rows are days, whatever their stamps say
@@ -103,7 +99,7 @@ def check_channel(batch: Batch, channel: Channel, numbers: Numbers, missing: Seq
         rows = by_row([target == other for other in targets], bool)
         fault = faults if rows.all() else np.where(rows, faults, fault)
         values = np.where(stated, SET_ASIDE, values) if stated.any() else values
-        found.append(Values(target.column, channel, None if rows.all() else rows, values, preference))
+        found.append(Values(target.column, channel, rows, values, preference))
     subjects = [1 + zlib.crc32(f"{channel.place}{target and target.column}".encode()) for target in targets]
     return CheckedChannel(found, fault, by_row(subjects, np.int64))
 

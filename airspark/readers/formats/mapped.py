@@ -73,7 +73,6 @@ def _layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout:
         period="hour" if mapping.column_per_hour else mapping.period,
         stamp="start" if mapping.column_per_hour else mapping.stamp,
         date_order=mapping.date_order,
-        order_is_given=mapping.date_order is not None,
         clock=mapping.timezone or clock,
         needs_zone=not mapping.timezone and clock == "UTC",
         instrument=mapping.instrument,

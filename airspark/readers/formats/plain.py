@@ -116,9 +116,8 @@ def _channels(header: Header, units: dict[str, str], units_in_row: bool) -> tupl
         meaning = partial(_meaning, variable, unit, SECOND_HOURS[variable] if second else None, flag_name)
         channels[variable, target.column, second] = Channel(index, meaning, (flag, UNIT if by_row else "?"))
     read = {(variable, second) for variable, _, second in channels}
-    problems = _complaints(
-        [(name, of, unit) for name, of, second, unit in unread if (of, second) not in read]
-    )
+    lacking = [(name, of, unit) for name, of, second, unit in unread if (of, second) not in read]
+    problems = _complaints(lacking)
     problems += [
         f"column `{gas}_{statistic}` needs the day's official {gas} value beside it"
         for gas, statistic in SECOND_STATISTICS.items()

@@ -14,6 +14,8 @@ from airspark.readers.cells import Numbers, decimal_of, whole
 from airspark.readers.formats.names import by_name, variable_named
 from airspark.readers.layout import Channel, Header, Layout, Meaning, Place, as_written, cell, key
 
+# The EEA
+
 POLLUTANT_CODES = {species.eea_code: name for name, species in SPECIES.items() if species.eea_code}
 # The standard times that are not UTC+1, by the start of a station's code.
 HOURS_EAST = {
@@ -27,35 +29,6 @@ HOURS_EAST = {
 }
 # Austria, Czechia and Spain name sampling points by their own station codes.
 _NATIONAL_CODE = re.compile(r"AT/SPO\.(\d+\.[^.]+)\.|CZ/SPO\.CZ_([A-Z0-9]+)_|ES/SP_(\d{8})_")
-
-SUSPECT = "S"
-_LABELS = ("sitename", "latitude", "longitude")
-
-_OPENAQ = Layout(
-    "OpenAQ",
-    time=("datetimeLocal|local",),
-    channels=(Channel("value", by_name, ("parameter", "unit|units"), is_named_by_row=True),),
-    site=("location_id|location",),
-    site_id=lambda site: as_written(whole(site)),
-    period="hour",
-    stamp="end",
-    zone="timezone",
-    instrument="sensors_id",
-    name="location_name|location",
-)
-
-OPENAQ_LAYOUTS = (
-    _OPENAQ,
-    replace(_OPENAQ, time=("datetime",), site=("location_id",)),
-    replace(_OPENAQ, time=("datetimeUtc|utc",), clock="UTC"),
-)
-
-RAW, CORRECTED = "PurpleAir", "PurpleAir corrected"  # the formats that deliveries record
-TIME = "time_stamp|UTCDateTime|created_at"
-SENSOR = "sensor_index|mac_address"
-HUMIDITY = "humidity|humidity_a|current_humidity"
-ASSUMED_HUMIDITY = 50
-_ESTIMATES = ("atm", "cf_1", "alt")  # the first that a file has is read; `atm` is the one meant for outdoors
 
 
 def _with_country(site: str) -> str:
@@ -126,6 +99,12 @@ _CSV = replace(
 )
 
 
+# Defra's UK-AIR
+
+SUSPECT = "S"
+_LABELS = ("sitename", "latitude", "longitude")
+
+
 def ukair_layout(header: Header) -> Layout | None:
     date, keys = header.find("Date"), header.keys
     if date is None or "status" not in keys or header.has("site"):
@@ -135,11 +114,8 @@ def ukair_layout(header: Header) -> Layout | None:
     for index, name in enumerate(keys):
         variable = variable_named(re.sub(r"^modelled|particulatematter(hourly|daily)measured$", "", name))
         if variable and cell(keys, index + step) == "status":
-            labels = (
-                (index + step, index + 2 * step)
-                if cell(keys, index + 2 * step) == "unit"
-                else (index + step,)
-            )
+            status, unit = index + step, index + 2 * step
+            labels = (status, unit) if cell(keys, unit) == "unit" else (status,)
             place = _place(header, index, step)
             channels.append(Channel(index, partial(_ukair_meaning, variable), labels, place, hours=24))
     if not header.has("time"):
@@ -150,9 +126,8 @@ def ukair_layout(header: Header) -> Layout | None:
 def _ukair_meaning(variable: str, status: str, unit: str | None = None) -> Meaning:
     """The data selector writes both in one cell: `V ugm-3`."""
     flag, _, rest = status.partition(" ")
-    return Meaning(
-        variable, rest if unit is None else unit, reasons.FLAGGED if flag.upper() == SUSPECT else ""
-    )
+    reason = reasons.FLAGGED if flag.upper() == SUSPECT else ""
+    return Meaning(variable, rest if unit is None else unit, reason)
 
 
 def _place(header: Header, index: int, step: int) -> Place:
@@ -168,8 +143,41 @@ def _place(header: Header, index: int, step: int) -> Place:
     return Place(as_written(cell(names, start)), *position)
 
 
+# OpenAQ
+
+_OPENAQ = Layout(
+    "OpenAQ",
+    time=("datetimeLocal|local",),
+    channels=(Channel("value", by_name, ("parameter", "unit|units"), is_named_by_row=True),),
+    site=("location_id|location",),
+    site_id=lambda site: as_written(whole(site)),
+    period="hour",
+    stamp="end",
+    zone="timezone",
+    instrument="sensors_id",
+    name="location_name|location",
+)
+
+OPENAQ_LAYOUTS = (
+    _OPENAQ,
+    replace(_OPENAQ, time=("datetime",), site=("location_id",)),
+    replace(_OPENAQ, time=("datetimeUtc|utc",), clock="UTC"),
+)
+
+# PurpleAir
+
+RAW, CORRECTED = "PurpleAir", "PurpleAir corrected"  # the formats that deliveries record
+TIME = "time_stamp|UTCDateTime|created_at"
+SENSOR = "sensor_index|mac_address"
+HUMIDITY = "humidity|humidity_a|current_humidity"
+ASSUMED_HUMIDITY = 50
+_ESTIMATES = ("atm", "cf_1", "alt")  # the first that a file has is read; `atm` is the one meant for outdoors
+
+
 def purpleair_layout(header: Header, corrects: bool) -> Layout | None:
     """Temperature and humidity are not kept, because they are measured inside the warm housing."""
+    if header.has("site") or not header.has(TIME):
+        return None
     channels, notes = [], []
     # The download tool starts a file's name with the sensor's index, and ThingSpeak with its name.
     sensor = re.match(r"\d+(?= \d{4}-)|.+?(?=(?: B)? \()|.*", header.stem)
@@ -190,8 +198,6 @@ def purpleair_layout(header: Header, corrects: bool) -> Layout | None:
             sources = twin, HUMIDITY if is_corrected else None
             channels.append(Channel(value, meaning, sources=sources, derive=derive))
             break
-    if header.has("site"):
-        return None
     return Layout(
         CORRECTED if corrects else RAW,
         (TIME,),

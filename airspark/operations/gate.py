@@ -9,16 +9,15 @@ import pandas as pd
 
 from airspark.errors import DamagedFileError
 from airspark.features.history import LOOK_BACK_DAYS
-from airspark.ingest.dataset import DailyDataset, build_days
+from airspark.ingest.dataset import DailyDataset
 from airspark.operations.job import Job
-from airspark.operations.serving import Candidate, conflicting_setting, with_usable_arrays
+from airspark.operations.serving import Candidate, conflicting_setting, days_of, with_usable_arrays
 from airspark.operations.versions import load_model
 from airspark.spark.forecast import forecast_each
 from airspark.spark.model import Model, Region
-from airspark.store.manifest import READINGS, Decision, Delivery, Version
+from airspark.store.manifest import Decision, Delivery, Version
 from airspark.store.outputs import read_provenance
 from airspark.store.parts import any_between
-from airspark.store.readings import Readings
 
 SAMPLE_REGIONS = 2
 # The inputs of every day in the sample's span are computed, so many sites get a shorter one.
@@ -85,7 +84,8 @@ def _compare_chances(sample: pd.DataFrame, tolerance: float) -> tuple[float, flo
     event = sample["observed"] >= sample["threshold"]
     new, old = ((sample[name] - event) ** 2 for name in ("probability", "serving_probability"))
     excess = new - old
-    noise = np.sqrt(((excess - excess.mean()).groupby(sample["date"]).sum() ** 2).sum()) / len(sample)
+    daily_deviations = (excess - excess.mean()).groupby(sample["date"]).sum()
+    noise = np.sqrt((daily_deviations**2).sum()) / len(sample)
     allowed = max(tolerance * max(old.mean(), LEAST_BRIER), STANDARD_ERRORS * noise)
     return new.mean(), old.mean(), bool(excess.mean() > allowed)
 
@@ -136,9 +136,10 @@ def _compare(job: Job, days: DailyDataset, models: dict[str, Model], rival: Vers
         return {name: judge(models[name], serving[name], None, 0) for name in models}
     asked = [region.sites[len(region.sites) // 2] for each in regions.values() for region in each]
     ours, theirs = forecast_each(job.forecaster(days), days, [models, serving], issue_days, settings, asked)
-    keys, names = ["pollutant", "site", "date", "horizon"], ["forecast", "probability"]
-    theirs = theirs[keys + names].set_axis([*keys, "serving", "serving_probability"], axis="columns")
-    both, tolerance = ours.merge(theirs, on=keys, how="left"), settings.nightly.tolerance
+    keys = ["pollutant", "site", "date", "horizon"]
+    names = {"forecast": "serving", "probability": "serving_probability"}
+    both = ours.merge(theirs[[*keys, *names]].rename(columns=names), on=keys, how="left")
+    tolerance = settings.nightly.tolerance
     return {
         name: judge(models[name], serving[name], both[both["pollutant"] == name], tolerance)
         for name in models
@@ -193,18 +194,15 @@ def _sample(
 
 def _days_before(job: Job, rival: Version, sites: list[str], first: int) -> DailyDataset:
     """A daily table of the rival's deliveries alone, for some sites and from the day `first` on."""
-    old = _split_deliveries(job, rival)[0]
+    old, _ = _split_deliveries(job, rival)
     job.check(part for each in old if first < each.days.stop for part in each.parts)
+    old, _ = _split_deliveries(job, rival)  # again, since the check may have mended some
     recent = [
-        each.model_copy(update={"first_day": max(first, each.first_day or first)})
-        for each in _split_deliveries(job, rival)[0]  # again, since the check may have mended some
+        each.model_copy(update={"first_day": max(first, each.days.start)})
+        for each in old
         if first < each.days.stop
     ]
-    readings = Readings(job.store.url(READINGS), recent, job.settings)
-    folder, outlooks = f"{job.transaction.scratch}/before-{rival.number}", job.outlooks()
-    return build_days(
-        job.cluster, readings, job.settings, folder, rival.issue_day, outlooks, sites, job.manifest.reviews
-    )
+    return days_of(job, rival, recent, job.settings, job.manifest.reviews, sites)
 
 
 def _split_deliveries(job: Job, version: Version) -> tuple[list[Delivery], list[Delivery]]:

@@ -6,6 +6,7 @@ release that wrote them. Any other trains them again, as it does if they are dam
 
 import hashlib
 import json
+import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -177,16 +178,10 @@ def _rebuilt(job: Job, version: Version) -> Version:
         reviews = job.manifest.reviews if recipe.reviews is None else recipe.reviews
     job.check(held_parts(job.manifest))
     deliveries = _what_is_left(job.manifest, hashes)
-    job.require_readings()
-    readings = Readings(job.store.url(READINGS), deliveries, settings)
-    archive = job.outlooks()
-    outlooks = Outlooks(job.store.url(OUTLOOKS), archive.deliveries, readings.network, settings)
-
+    days = days_of(job, version, deliveries, settings, reviews)
     name = f"{job.transaction.run}-of-{first_run(version.run)}"
-    scratch, day = f"{job.transaction.scratch}/version-{version.number}", version.issue_day
-    days = build_days(job.cluster, readings, settings, scratch, day, outlooks, reviews=reviews)
     own = settings.model_copy(update={"pollutants": tuple(version.decisions)})
-    trained = train(lambda: job.cluster, days, day, own, model_folder(job.store, name))
+    trained = train(lambda: job.cluster, days, version.issue_day, own, model_folder(job.store, name))
     if not trained.models:
         raise InputError("too few of its readings are left")
     _record(job.store, name, trained, settings, deliveries, reviews)
@@ -197,6 +192,22 @@ def _rebuilt(job: Job, version: Version) -> Version:
         "skipped": version.skipped | trained.skipped,
     }
     return version.model_copy(update=changes)
+
+
+def days_of(
+    job: Job,
+    version: Version,
+    deliveries: Sequence[Delivery],
+    settings: Settings,
+    reviews: Sequence[Review],
+    sites: Sequence[str] | None = None,
+) -> DailyDataset:
+    """A daily table of these deliveries alone, as they were known at the version's issue time."""
+    job.require_readings()
+    readings = Readings(job.store.url(READINGS), deliveries, settings)
+    outlooks = Outlooks(job.store.url(OUTLOOKS), job.outlooks().deliveries, readings.network, settings)
+    folder = f"{job.transaction.scratch}/{uuid.uuid4().hex}"
+    return build_days(job.cluster, readings, settings, folder, version.issue_day, outlooks, sites, reviews)
 
 
 def _what_is_left(manifest: Manifest, hashes: Collection[str]) -> list[Delivery]:

@@ -1,7 +1,8 @@
 """Whole files over fsspec: a reader sees all of a file or none of it.
 
 Parquet's checksums cover the pages' data, but not their headers or the footer, where one flipped bit can
-rename a column or hide a site. Other programs see only an entry of key-value metadata.
+rename a column or hide a site. So a durable file also has a CRC-32 of all its bytes, which other programs
+see only as an entry of key-value metadata.
 """
 
 import io
@@ -26,7 +27,6 @@ from airspark.urls import without_secrets
 Arrays = dict[str, np.ndarray]
 Record = TypeVar("Record")
 
-_READ_TOGETHER = 32
 _HEADER_BYTES = 10**7  # NumPy's own limit allows only about 150 arrays
 
 METADATA = {b"checksum": b"airspark-crc32:00000000"}
@@ -106,17 +106,6 @@ def files_under(folder: str) -> list[str]:
 def read_bytes(url: str) -> bytes:
     filesystem, path = url_to_fs(url)
     return filesystem.cat_file(path)
-
-
-def read_each(folder: str, names: Sequence[str]) -> Iterator[bytes]:
-    """Many small files, in order. An object store is asked for several at a time."""
-    filesystem, path = url_to_fs(folder)
-    for start in range(0, len(names), _READ_TOGETHER):
-        paths = [f"{path}/{name}" for name in names[start : start + _READ_TOGETHER]]
-        for content in filesystem.cat_ranges(paths, None, None):
-            if isinstance(content, Exception):
-                raise content
-            yield content
 
 
 def write_table(url: str, table: pa.Table, durable: bool = True, **options: object) -> None:

@@ -244,9 +244,8 @@ class Store:
         self._tables = {
             path: self._tables.get(path) or read_field(self.root, path) for path in manifest.tables.values()
         }
-        return manifest.model_copy(
-            update={name: self._tables[path] for name, path in manifest.tables.items()}
-        )
+        fields = {name: self._tables[path] for name, path in manifest.tables.items()}
+        return manifest.model_copy(update=fields)
 
     def write_tables(self, manifest: Manifest, stem: str) -> dict[str, str]:
         """The path of each of the manifest's tables. Those that changed are written, under `stem`."""

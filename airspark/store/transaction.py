@@ -7,6 +7,7 @@ A run claims a lease by creating an empty file whose name says who it is, and ho
 no rival's. It touches the file while it lives. Whoever finds a dead run's file deletes it, and a run
 whose file is gone may commit nothing more.
 
+A sweep deletes what a commit has retired, and what a run left that ended without committing it.
 A file that the manifest merely does not name is left alone, since the manifest may be an old one.
 """
 
@@ -33,13 +34,11 @@ from airspark.store.manifest import Manifest
 
 HEARTBEAT_SECONDS = 15
 EXPIRY_SECONDS = 120
-
-_FILE = re.compile(r"(?P<name>[a-z]+)\.(?P<run>[\w-]+)\.(?P<host>[\w.-]+)\.(?P<pid>\d+)\.lease")
-
-
 # How long to wait for the `publish` lease. A finished training is worth the longer wait.
 COMMIT_PATIENCE_SECONDS = 900
 FORECAST_PATIENCE_SECONDS = 60
+
+_FILE = re.compile(r"(?P<name>[a-z]+)\.(?P<run>[\w-]+)\.(?P<host>[\w.-]+)\.(?P<pid>\d+)\.lease")
 
 Lease = Literal["work", "publish"]
 
@@ -202,9 +201,8 @@ class Transaction:
             manifest = self.committed.model_copy(update=self._changes | {"commit": number})
             tables = self.store.write_tables(manifest, f"{self.run}-{number}")
             manifest = manifest.model_copy(update={"tables": tables})
-            manifest = manifest.model_copy(
-                update={"retired": retired_by(self.store, self.committed, manifest)}
-            )
+            retired = retired_by(self.store, self.committed, manifest)
+            manifest = manifest.model_copy(update={"retired": retired})
             for holder in self._held.values():
                 self.leases.renew(holder)
             self.store.write_commit(manifest)

@@ -18,10 +18,10 @@ from airspark.air.calendar import to_date
 from airspark.air.plausibility import Review
 from airspark.air.standards import get_standard
 from airspark.config import Settings
-from airspark.console import notice
+from airspark.console import log_crash, notice
 from airspark.errors import BusyError, DamagedFileError, InputError
 from airspark.ingest.dataset import DailyDataset, build_days
-from airspark.operations.job import Job, start
+from airspark.operations.job import Job, explain, start
 from airspark.operations.versions import records, settings_of
 from airspark.spark.model import BINDING_SETTINGS, Model
 from airspark.spark.train import Trained, train
@@ -128,38 +128,47 @@ def with_usable_arrays(job: Job, version: Version) -> Version:
     """`version`, rebuilt first if need be. It loses any pollutant that has too few readings left."""
     if damaged := damaged_model_files(job.store, version):
         job.warn(f"{job.store.url(damaged[0])} is damaged or missing, so its model is rebuilt.")
-    elif _is_of_another_release(job.store, version):
+    elif _is_outdated(job.store, version):
         notice(f"Version {version.number} is of another release, so it is rebuilt once from the readings.")
     else:
         return version
     try:
         rebuilt = _rebuilt(job, version)
-    except InputError as error:
-        # The version is kept as it is, since its readings may come back.
-        notice(f"Version {version.number} cannot be rebuilt: {error}")
+    except Exception as error:
+        # As when a training fails, fallbacks answer. The version is kept, so the next run tries again.
+        log_crash("Rebuilding failed.", error)
+        job.warn(f"Version {version.number} cannot be rebuilt ({explain(error)}).")
         return version.model_copy(update={"decisions": {}})
     _replace(job, rebuilt)
     return rebuilt
 
 
 def rebuild_serving(job: Job) -> None:
-    """Make sure that the arrays of every serving version can be used."""
+    """Rebuild the serving versions that need it. If one cannot be, the exit status is 3."""
     for number in sorted(set(job.manifest.serving.values())):
-        with_usable_arrays(job, job.manifest.version(number))
+        if not with_usable_arrays(job, job.manifest.version(number)).decisions:
+            job.warn(f"Version {number} cannot forecast: run `airspark train`.", stale=True)
 
 
 def rebuild_for_reading(settings: Settings) -> Manifest:
     """The manifest, for a command that reads arrays and has no job. It takes a lease only to rebuild."""
     store = Store(settings.store)
     manifest = store.require(tables=False)
-    serving = map(manifest.version, set(manifest.serving.values()))
-    if any(damaged_model_files(store, each) or _is_of_another_release(store, each) for each in serving):
+    if not _can_serve(store, manifest):
         with start("rebuild", settings) as job:
             rebuild_serving(job)
-    return store.require(tables=False)
+        manifest = job.manifest
+        if not _can_serve(store, manifest):
+            raise InputError("the serving model cannot be rebuilt: run `airspark train`")
+    return manifest
 
 
-def _is_of_another_release(store: Store, version: Version) -> bool:
+def _can_serve(store: Store, manifest: Manifest) -> bool:
+    serving = map(manifest.version, set(manifest.serving.values()))
+    return not any(damaged_model_files(store, each) or _is_outdated(store, each) for each in serving)
+
+
+def _is_outdated(store: Store, version: Version) -> bool:
     return read_provenance(store, version.run).code["airspark"] != __version__
 
 

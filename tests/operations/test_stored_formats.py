@@ -100,3 +100,13 @@ def test_a_version_whose_delivery_was_withdrawn_learns_the_others_up_to_its_issu
     assert "-of-" in agency.manifest.versions[0].run
     columns = ["forecast", "probability", "vote"]
     pd.testing.assert_frame_equal(agency.forecast[columns], issued[columns])
+
+
+def test_a_version_with_too_few_readings_left_gives_way_to_fallbacks(established, monkeypatch):
+    agency, versions = established, established.manifest.versions
+    week = agency.deliver("week.csv", agency.history()[lambda rows: rows.date > agency.day(-7)])
+    ingest([week], agency.settings(), withdraw=[str(agency.inbox / "history.csv")])
+    of_another_release(monkeypatch)
+    assert forecast_step(agency.settings()) == 3
+    assert "cannot be rebuilt" in " ".join(agency.warnings) and len(agency.forecast) == 12
+    assert agency.manifest.versions == versions

@@ -12,7 +12,7 @@ from pyarrow.fs import LocalFileSystem
 from airspark.errors import InputError
 from airspark.operations.commands import repair
 from airspark.operations.ingest import ingest
-from airspark.store.layout import Store
+from airspark.store.layout import Store, first_run
 from airspark.store.transaction import Leases, begin
 
 ALL = {1: 11, 2: 20, 3: 30, 4: 40}
@@ -93,18 +93,16 @@ def test_what_a_killed_runs_executor_writes_during_the_next_run_is_deleted(feed)
     assert not late.exists()
 
 
-def test_a_store_of_format_1_is_rebuilt_without_its_manifest(feed):
+def test_a_store_of_format_1_is_rebuilt_without_its_manifest(feed, cluster):
     with ZipFile(Path(__file__).with_name("store-format-1.zip")) as archive:
         archive.extractall(feed.folder)
     before = feed.manifest
     (feed.store / "manifest.json").unlink()
     assert repair(feed.settings()) == 0
     after = feed.manifest
-    assert (after.versions, after.serving, after.published) == (
-        before.versions,
-        before.serving,
-        before.published,
-    )
+    assert (after.serving, after.published) == (before.serving, before.published)
+    as_made = [each.model_copy(update={"run": first_run(each.run), "digest": ""}) for each in after.versions]
+    assert tuple(as_made) == before.versions
     assert [(each.run, each.day, each.last_day) for each in after.issues] == [
         (each.run, each.day, each.last_day) for each in before.issues
     ]

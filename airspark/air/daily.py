@@ -7,9 +7,9 @@ import numpy as np
 from airspark.air.pollutants import SECOND_HOURS
 from airspark.air.standards import DECIMALS, Standard, Statistic
 from airspark.air.units import WEATHER
+from airspark.air.windows import fill
 
 COMPLETE = 0.75  # the share of its hours that a mean needs
-STUCK_HOURS = 24
 
 
 @dataclass
@@ -43,9 +43,7 @@ def with_weather(series: SiteSeries, station: SiteSeries) -> SiteSeries:
             values = np.full((series.days, *theirs[variable].shape[1:]), np.nan)
             shared = theirs[variable][start - station.first_day : end - station.first_day]
             values[start - series.first_day : end - series.first_day] = shared
-            own[variable] = (
-                np.where(np.isnan(own[variable]), values, own[variable]) if variable in own else values
-            )
+            own[variable] = fill(own[variable], values) if variable in own else values
     return filled
 
 
@@ -63,14 +61,6 @@ def second_values(series: SiteSeries, pollutant: str, standard: Standard) -> np.
         return np.full(series.days, np.nan)
     statistic, threshold = second
     return _by_day(series, pollutant, _published_as(series, pollutant, statistic), statistic, threshold)
-
-
-def stuck_hours(hourly: np.ndarray) -> np.ndarray:
-    """Which hours lie in a run of one value that lasts a day or more."""
-    values = hourly.ravel()
-    starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
-    lengths = np.diff(np.r_[starts, len(values)])
-    return np.repeat(lengths >= STUCK_HOURS, lengths).reshape(hourly.shape)
 
 
 def _published_as(series: SiteSeries, pollutant: str, statistic: Statistic) -> dict[str, np.ndarray]:

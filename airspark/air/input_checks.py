@@ -10,11 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from airspark.air.calendar import DAY
 from airspark.air.grid import Grid
 from airspark.air.outlook import first_issue_day, outlook_hours
+from airspark.air.plausibility import STUCK, TOO_HIGH, TOO_LOW, quantile, run_ends
 from airspark.air.pollutants import POLLUTANTS, SPECIES
 from airspark.air.windows import fill, last_seen, mean, shift
 
-FAULTS = {1: "stuck", 2: "far too high", 3: "far too low"}
-STUCK, TOO_HIGH, TOO_LOW = FAULTS
 HISTORY_DAYS = 100  # a verdict depends on nothing older
 _USUAL_DAYS, _FEWEST_DAYS, _JUMP_DAYS = 60, 5, 30
 
@@ -53,9 +52,8 @@ def checked_outlook(rows: pd.DataFrame, days: range, issue_hour: int) -> tuple[p
         if "wind_speed" in kept and component in rows:
             lost = kept["wind_speed"].isna() & rows["wind_speed"].notna()
             kept[component] = kept.get(component, rows[component]).mask(lost)
-    return rows.assign(**kept), {
-        name: fault[HISTORY_DAYS:].astype(np.float32) for name, fault in faults.items()
-    }
+    by_day = {name: fault[HISTORY_DAYS:].astype(np.float32) for name, fault in faults.items()}
+    return rows.assign(**kept), by_day
 
 
 def outlook_faults(runs: Grid) -> Grid:
@@ -68,8 +66,9 @@ def outlook_faults(runs: Grid) -> Grid:
             ratios[name] = level / _usual(np.where(level > 0, level, np.nan))
             faults[name] = _faults(name, hours, ratios[name])
     # No episode multiplies ozone so, which tells that what rose with it is wrong too.
-    for name in ratios.keys() & POLLUTANTS if "o3" in runs else ():
-        faults[name][(ratios["o3"] > _FAR["o3"][0]) & (ratios[name] > 2) & (faults[name] == 0)] = TOO_HIGH
+    is_ozone_wrong = ratios.get("o3", np.nan) > _FAR["o3"][0]
+    for name in ratios.keys() & POLLUTANTS:
+        faults[name][is_ozone_wrong & (ratios[name] > 2) & (faults[name] == 0)] = TOO_HIGH
     return faults
 
 
@@ -92,7 +91,7 @@ def _faults(variable: str, hours: np.ndarray, ratio: np.ndarray) -> np.ndarray:
         jump = np.where(counts, _jump(hours), np.nan)
         is_high |= _since_jump(ratio, jump, _JUMP_UP)
         is_low |= _since_jump(1 / ratio, 1 / jump, _JUMP_DOWN)
-    return np.select([is_stuck, is_high, is_low], list(FAULTS))
+    return np.select([is_stuck, is_high, is_low], [STUCK, TOO_HIGH, TOO_LOW])
 
 
 def checked_weather(series: Grid, issue_hour: int) -> Grid:
@@ -119,7 +118,7 @@ def _stuck(variable: str, values: np.ndarray, issue_hour: int) -> tuple[np.ndarr
     starts = (np.diff(readings, prepend=np.nan) != 0) | (np.diff(at, prepend=0) > max(1, per_day // 4))
     is_dry = (readings == 0) & (variable == "precipitation")
     starts |= is_dry
-    count = np.arange(len(at)) - np.flatnonzero(starts)[np.cumsum(starts) - 1] + 1
+    count = np.arange(len(at)) - run_ends(starts)[0] + 1
     if count.max(initial=0) < fewest:
         return stuck.reshape(values.shape), days
     # A stretch of equal readings is judged at each issue time, by its length until then.
@@ -143,9 +142,8 @@ def _stuck(variable: str, values: np.ndarray, issue_hour: int) -> tuple[np.ndarr
 def _usual(values: np.ndarray, days: np.ndarray | slice = slice(-1), share: float = 0.5) -> np.ndarray:
     """A quantile of the weeks before each of `days`; NaN if too few of them have a value."""
     padded = np.r_[np.full(_USUAL_DAYS, np.nan), values]
-    past = np.sort(sliding_window_view(padded, _USUAL_DAYS)[days])
-    count = (~np.isnan(past)).sum(axis=1)
-    return np.where(count >= _FEWEST_DAYS, past[np.arange(len(past)), (count * share).astype(int)], np.nan)
+    past = sliding_window_view(padded, _USUAL_DAYS)[days]
+    return np.where((~np.isnan(past)).sum(axis=1) >= _FEWEST_DAYS, quantile(past, share), np.nan)
 
 
 def _longest_repeat(hours: np.ndarray) -> np.ndarray:

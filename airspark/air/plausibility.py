@@ -6,30 +6,33 @@ from what was known at the first issue time after it, so later readings never ch
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel
 
-from airspark.air.calendar import EPOCH, HOUR
+from airspark.air.calendar import EPOCH
 from airspark.air.grid import MARGIN_DAYS
 from airspark.air.pollutants import GASES, SPECIES, Limits
 from airspark.air.standards import DECIMALS, Standard
 from airspark.air.units import standard_factor
 
-SPIKE, FLAT_TOP, STEP, REJECTED, STUCK = 1, 2, 3, 4, 5
-CHECKS = {SPIKE: "spike", FLAT_TOP: "flat top", STEP: "step", REJECTED: "rejected", STUCK: "stuck"}
+CHECKS = dict(enumerate(("spike", "flat top", "step", "rejected", "stuck", "far too high", "far too low"), 1))
+SPIKE, FLAT_TOP, STEP, REJECTED, STUCK, TOO_HIGH, TOO_LOW = CHECKS  # the last two are of outlooks only
 
 HOLD_DAYS = 90  # a new level that has lasted this long is accepted
 USUAL_DAYS = 30
 LOOK_BACK_DAYS = HOLD_DAYS + USUAL_DAYS  # no verdict depends on anything older
 SUPPORT = 0.35  # a reading of this share of a doubtful one supports it
+STUCK_HOURS = 24  # of one value, for the report to list a monitor
 _JUMP = 4
+_SURGE = 5  # half of ten, since the air changes too
+_STILL_HIGH = 3
 _CODE_REPEATS = 3
 # Full scale, and the beta-attenuation monitors' full scale less their offset of 15.
 _FAULT_CODES = (985, 995, 999, 999.9, 1985, 1999, 1999.9, 4985, 9985, 9999, 9999.9)
-
 
 Verdict = Literal["confirm", "reject", "reset"]
 EVERY_SITE = "*"
@@ -110,8 +113,10 @@ def other_pollutants_agree(
 ) -> np.ndarray:
     """Whether each reading has its like in the other size of particles, or another emission rose with it."""
     agree = np.zeros(len(sites), bool)
-    for other in columns.keys() - {pollutant, "o3"} if pollutant != "o3" else ():
-        recent = np.maximum(steps[:, None] - np.arange(4), 0)
+    if pollutant == "o3":  # which nothing emits
+        return agree
+    recent = np.maximum(steps[:, None] - np.arange(4), 0)
+    for other in columns.keys() - {pollutant, "o3"}:
         now, *before = limits[other].without_codes(columns[other][sites[:, None], recent]).T
         if {pollutant, other} == {"pm10", "pm25"}:
             agree |= now >= (0.5 if other == "pm10" else 0.25) * columns[pollutant][sites, steps]
@@ -144,11 +149,52 @@ def is_too_low(values: np.ndarray, air: np.ndarray, is_sudden: np.ndarray, limit
     return (air >= 3 * values) & (air - values >= margin) & (air >= limits.unclean / 4)
 
 
-def median(values: np.ndarray) -> np.ndarray:
-    """Of each row, without its gaps. Of two middle values it is the lower."""
-    middle = np.maximum((~np.isnan(values)).sum(axis=1) - 1, 0) // 2
+def surge(
+    values: np.ndarray, confirmed: np.ndarray, per_day: int, limits: Limits
+) -> tuple[int, float] | None:
+    """The step of `[sites, steps]` at which a lasting surge began, and its factor now."""
+    floored = np.maximum(values, limits.trace)
+    earlier = pd.DataFrame(floored.T).ffill().shift().to_numpy().T
+    ratios = np.where(confirmed, 1, floored / earlier)
+    # The few sites that report out of turn are not the feed.
+    reporting = (~np.isnan(values)).sum(axis=0)
+    jumps = np.where(3 * reporting >= reporting.max(), median(ratios.T), np.nan)
+    for step in np.flatnonzero(jumps >= _SURGE)[::-1]:
+        if step < USUAL_DAYS * per_day or (jumps[step:] <= 1 / _SURGE).any():
+            break
+        usual = median(floored[:, step - USUAL_DAYS * per_day : step])
+        # Air seldom jumps so in an hour, so a new jump counts even if it began from cleaner air than usual.
+        if per_day > 1 and values.shape[1] - step <= 2 * per_day:
+            usual = np.fmin(usual, earlier[:, step])
+        now = median(floored[:, max(step, values.shape[1] - 2 * per_day) :])
+        factor, level = median(np.stack([now / usual, now]))
+        if factor >= _STILL_HIGH and level >= min(limits.unclean, limits.high):
+            return int(step), float(factor)
+    return None
+
+
+def stuck_hours(hourly: np.ndarray) -> np.ndarray:
+    """Which hours lie in a run of one value that lasts a day or more."""
+    first, last = run_ends(np.diff(hourly.ravel(), prepend=np.nan) != 0)
+    return (last - first + 1 >= STUCK_HOURS).reshape(hourly.shape)
+
+
+def run_ends(is_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each position, the first and the last of its run, given which positions begin one."""
+    run = np.cumsum(is_first) - 1
+    return np.flatnonzero(is_first)[run], np.flatnonzero(np.roll(is_first, -1))[run]
+
+
+def quantile(values: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """Of each row, without its gaps. Of two values that are equally near it is the higher."""
+    position = ((~np.isnan(values)).sum(axis=1) * share).astype(int)
     padded = np.pad(values, ((0, 0), (0, 1)), constant_values=np.nan)  # a row may be empty
-    return np.sort(padded, axis=1)[np.arange(len(values)), middle]
+    return np.sort(padded, axis=1)[np.arange(len(values)), position]
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """The lower of two middle values."""
+    return -quantile(-values)
 
 
 class _Readings:
@@ -164,7 +210,8 @@ class _Readings:
         values, limits, pace = self.values, self.limits, self.pace
         at = np.flatnonzero((values >= limits.extreme) | ((values > 0) & (values < limits.trace)))
         at = at[~confirmed.ravel()[self.cells[at]] & ~np.isin(values[at], limits.codes)]
-        before = self._beside(at, [-1], USUAL_DAYS * pace.per_day)[:, 0]
+        usual_steps = USUAL_DAYS * pace.per_day
+        before = self._beside(at, [-1], usual_steps)[:, 0]
         # Readings that are impossible in the wrong unit were not stored, so the first that is can be low.
         follows_gap = (self.cells[at] - self.cells[at - 1] > 1) & (values[at] >= 3 * limits.extreme)
         jump = np.where(follows_gap, pace.unit_jump / 8, pace.unit_jump)
@@ -172,9 +219,7 @@ class _Readings:
         is_up &= values[at] >= jump * np.maximum(before, limits.trace)
         if limits.has_plumes:
             rises = np.flatnonzero(is_up)
-            month = self._beside(
-                at[rises], -1 - np.arange(USUAL_DAYS * pace.per_day), USUAL_DAYS * pace.per_day
-            )
+            month = self._beside(at[rises], -1 - np.arange(usual_steps), usual_steps)
             is_up[rises] = (before[rises] > 0) & (values[at[rises]] >= 50 * np.fmax.reduce(month, axis=1))
         is_down = (before < limits.extreme) & (values[at] * pace.unit_jump <= before)
         return [*map(self._too_large, at[is_up]), *map(self._too_small, at[is_down])]
@@ -272,8 +317,8 @@ class _Readings:
         is_first = np.ones(len(at), bool)
         is_first[1:] = (np.diff(at) > 1) | (np.diff(value) != 0) | (np.diff(cell) > self.pace.reach)
         is_first[1:] |= np.diff(cell // self.width) != 0
-        run = np.cumsum(is_first) - 1
-        return at, at[is_first][run], at[np.roll(is_first, -1)][run]
+        first, last = run_ends(is_first)
+        return at, at[first], at[last]
 
     def _last_known(self, at: np.ndarray) -> np.ndarray:
         """The site's newest reading when each was judged."""
@@ -294,17 +339,15 @@ class _Readings:
         distinct, back = np.unique(at, return_inverse=True)
         stride = 7 if self.pace.per_day > 1 else 1  # so that every hour of the day is sampled
         sample = self._beside(distinct, -1 - stride * np.arange(USUAL_DAYS), USUAL_DAYS * self.pace.per_day)
-        middle = (~np.isnan(sample)).sum(axis=1) // 2
-        return np.sort(sample, axis=1)[np.arange(len(distinct)), middle][back]
+        return quantile(sample)[back]
 
     def _beside(self, at: np.ndarray, offsets: list[int] | np.ndarray, reach: int) -> np.ndarray:
         """`[at, offsets]`: the site's readings so many on, if within `reach` steps and no fault code."""
         wanted = at[:, None] + offsets
         index = wanted.clip(0, len(self.cells) - 1)
         theirs, own = self.cells[index], self.cells[at, None]
-        is_near = (
-            (index == wanted) & (abs(theirs - own) <= reach) & (theirs // self.width == own // self.width)
-        )
+        is_same_site = (index == wanted) & (theirs // self.width == own // self.width)
+        is_near = is_same_site & (abs(theirs - own) <= reach)
         return np.where(is_near, self.limits.without_codes(self.values[index]), np.nan)
 
     def _first_after(self, at: int, steps: int) -> int:
@@ -328,10 +371,8 @@ class Review(BaseModel, frozen=True):
 
     def steps(self, per_day: int) -> range:
         """Its hours or days, counted from 1970."""
-        first, last = (
-            (each - EPOCH).total_seconds() // (24 // per_day * HOUR) for each in (self.first, self.last)
-        )
-        return range(int(first), int(last) + 1)
+        step = timedelta(days=1) / per_day
+        return range((self.first - EPOCH) // step, (self.last - EPOCH) // step + 1)
 
     def bears_on(self, first_day: int, last_day: int) -> bool:
         """Whether it may change a daily value of those days, if only through a later reading's verdict."""

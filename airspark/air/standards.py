@@ -25,10 +25,6 @@ from pydantic import (
 
 from airspark.air.pollutants import GASES, POLLUTANTS, SPECIES, Pollutant
 
-DECIMALS = 10  # Values are rounded here, so that 24 hours of 9.1 average 9.1 and not 9.0999...
-JUST_ABOVE = 10.0**-DECIMALS
-
-
 __all__ = [
     "DECIMALS",
     "POLLUTANTS",
@@ -41,6 +37,8 @@ __all__ = [
     "shipped",
 ]
 
+DECIMALS = 10  # Values are rounded here, so that 24 hours of 9.1 average 9.1 and not 9.0999...
+JUST_ABOVE = 10.0**-DECIMALS
 _FILES = resources.files("airspark.air") / "standard_files"
 
 

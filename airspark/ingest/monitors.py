@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.baselines import CADENCE_DAYS, cadence
-from airspark.air.daily import stuck_hours
 from airspark.air.grid import ACTIVE_DAYS
+from airspark.air.plausibility import stuck_hours
 from airspark.air.standards import POLLUTANTS
 from airspark.store.tiles import EXTENTS, GRID, SERIES, SPAN_DAYS, Grids, Tiles, days_of, spans_of
 
@@ -34,19 +34,18 @@ def write_extents(tiles: Tiles, block: int, spans: range) -> None:
     """
     sites, days = tiles.blocks[block], range(days_of(spans.start).start, days_of(spans.stop).start)
     numbers, extents = np.array(days, np.float32).reshape(-1, SPAN_DAYS), {}
+
+    def days_where(flags: np.ndarray) -> np.ndarray:
+        return np.where(flags.reshape(len(sites), -1, SPAN_DAYS), numbers, np.float32("nan"))
+
     for pollutant in POLLUTANTS:
         names = f"{pollutant}.value", f"{pollutant}.day"
         if columns := tiles.read(GRID, sites, days, names.__contains__):
-            valid, known = (
-                ~np.isnan(columns.get(name, np.full((len(sites), len(days)), np.nan))) for name in names
-            )
-            for part, flags, extreme in (
-                ("first", valid | known, np.fmin),
-                ("known", known, np.fmin),
-                ("last", valid, np.fmax),
-            ):
-                found = np.where(flags.reshape(len(sites), -1, SPAN_DAYS), numbers, np.float32("nan"))
-                extents[f"{pollutant}.{part}"] = extreme.reduce(found, axis=2)
+            gaps = np.full((len(sites), len(days)), np.nan)
+            valid, known = (~np.isnan(columns.get(name, gaps)) for name in names)
+            extents[f"{pollutant}.first"] = np.fmin.reduce(days_where(valid | known), axis=2)
+            extents[f"{pollutant}.known"] = np.fmin.reduce(days_where(known), axis=2)
+            extents[f"{pollutant}.last"] = np.fmax.reduce(days_where(valid), axis=2)
     tiles.write(EXTENTS, block, spans, extents)
 
 
@@ -67,9 +66,8 @@ def summarise(grids: Grids, pollutants: Sequence[str], issue_hour: int) -> pd.Da
                 rows, start = np.flatnonzero(newest == span), days_of(span).start
                 days = range(start - CADENCE_DAYS - ACTIVE_DAYS, min(until + 1, start + 2 * SPAN_DAYS))
                 earlier = np.fmax.reduce(last[rows, : span - spans.start], axis=1, initial=np.nan)
-                frame = _monitors(
-                    grids, [sites[row] for row in rows.tolist()], pollutant, days, earlier, issue_hour
-                )
+                chosen = [sites[row] for row in rows.tolist()]
+                frame = _monitors(grids, chosen, pollutant, days, earlier, issue_hour)
                 frames.append(frame.assign(first_day=first[rows].astype(int)))
     if not frames:
         return pd.DataFrame(columns=list(COLUMNS))
@@ -101,18 +99,16 @@ def _monitors(
     valid, known, published = (~np.isnan(panel[name]) for name in names[:3])
     hours = panel.columns.get(names[3])
     # Suspect readings count as reported, or a faulty feed would move the issue day back unnoticed.
-    reported = (
-        valid | published if hours is None else valid | published | ~np.isnan(hours[..., issue_hour - 1])
-    )
+    reported = valid | published
+    if hours is not None:
+        reported |= ~np.isnan(hours[..., issue_hour - 1])
     last = _last(valid, np.where(np.isnan(earlier), _last(known, 0), earlier - days.start).astype(int))
     latest, rows = _last(reported, _last(known, 0)), np.arange(len(sites))[:, None]
     stuck = np.zeros(len(sites), int)
     if hours is not None:
         month = last[:, None] + np.arange(-ACTIVE_DAYS, 1)
         recent = hours[rows, month.clip(0)]
-        recent[(month < 0) | (month == month[:, :1])] = (
-            np.nan
-        )  # a day between one site's hours and the next's
+        recent[month < 0] = recent[:, 0] = np.nan  # the first day parts one site's hours from the next's
         stuck = stuck_hours(recent).sum(axis=(1, 2))
     back = latest[:, None] - _RECENT
     return pd.DataFrame(

@@ -8,8 +8,7 @@ import pandas as pd
 
 from airspark.air.calendar import to_dates
 from airspark.air.grid import Grid
-from airspark.air.input_checks import FAULTS
-from airspark.air.plausibility import CHECKS, USUAL_DAYS, Limits, Review, limits_of, median, reviewed
+from airspark.air.plausibility import CHECKS, USUAL_DAYS, Review, limits_of, reviewed, surge
 from airspark.air.standards import Standard, get_standard
 from airspark.config import Settings
 from airspark.console import named
@@ -30,12 +29,8 @@ COLUMNS = {
 }
 _WARNED_DAYS = 2
 _SITES_NAMED = 3
-
 _DOUBTED_DAYS = 30
 _SAMPLED_SITES = 200
-_JUMP = 5  # half of ten, since the air changes too
-_STILL_HIGH = 3
-
 _SOURCES = {HELD_OUTLOOK: "the outlook's", HELD_WEATHER: "the measured"}
 
 
@@ -129,30 +124,6 @@ def surge_alarms(
             yield Alarm(text, feed_in_doubt=True)
 
 
-def surge(
-    values: np.ndarray, confirmed: np.ndarray, per_day: int, limits: Limits
-) -> tuple[int, float] | None:
-    """The step of `[sites, steps]` at which a lasting surge began, and its factor now."""
-    floored = np.maximum(values, limits.trace)
-    earlier = pd.DataFrame(floored.T).ffill().shift().to_numpy().T
-    ratios = np.where(confirmed, 1, floored / earlier)
-    # The few sites that report out of turn are not the feed.
-    reporting = (~np.isnan(values)).sum(axis=0)
-    jumps = np.where(3 * reporting >= reporting.max(), median(ratios.T), np.nan)
-    for step in np.flatnonzero(jumps >= _JUMP)[::-1]:
-        if step < USUAL_DAYS * per_day or (jumps[step:] <= 1 / _JUMP).any():
-            break
-        usual = median(floored[:, step - USUAL_DAYS * per_day : step])
-        # Air seldom jumps so in an hour, so a new jump counts even if it began from cleaner air than usual.
-        if per_day > 1 and values.shape[1] - step <= 2 * per_day:
-            usual = np.fmin(usual, earlier[:, step])
-        now = median(floored[:, max(step, values.shape[1] - 2 * per_day) :])
-        factor, level = median(np.stack([now / usual, now]))
-        if factor >= _STILL_HIGH and level >= min(limits.unclean, limits.high):
-            return int(step), float(factor)
-    return None
-
-
 def held_rows(faults: Grid, sites: Sequence[str], days: range) -> pd.DataFrame:
     """A row for each issue day, site and variable with a fault."""
     rows = [
@@ -169,6 +140,6 @@ def input_warnings(tiles: Tiles, issue_day: int) -> Iterator[str]:
     for layer, source in _SOURCES.items():
         pieces = [rows for block in range(len(tiles.blocks)) for rows in tiles.read_rows(layer, block, days)]
         for variable, rows in pd.concat(pieces).groupby("variable") if pieces else ():
-            faults = " or ".join(FAULTS[fault] for fault in sorted(set(rows["fault"])))
-            sites = named(sorted(set(rows["site"])), 3)
+            faults = " or ".join(CHECKS[fault] for fault in sorted(set(rows["fault"])))
+            sites = named(sorted(set(rows["site"])), _SITES_NAMED)
             yield f"The forecast leaves out {source} {variable} at {sites}: it is {faults}."

@@ -23,14 +23,13 @@ from airspark.store.files import write_bytes
 
 SPAN_DAYS = 256
 
-Wanted = Callable[[str], bool]
-
-
 # The table's layers. SERIES has the readings as they came, and the others derive from it or the outlooks.
 SERIES, GRID, OUTLOOK, SUSPECTS, EXTENTS = "series", "grid", "outlook", "suspects", "extents"
 HELD_WEATHER, HELD_OUTLOOK = "held-weather", "held-outlook"  # rows, as SUSPECTS has
 
 _NOWHERE = np.nan, np.nan
+
+Wanted = Callable[[str], bool]  # chooses columns by name
 
 
 class TileKey(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from airspark.air.daily import stuck_hours
+from airspark.air.plausibility import stuck_hours
 from airspark.air.standards import get_standard
 from airspark.errors import InputError
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from airspark.air.daily import stuck_hours
+from airspark.air.plausibility import stuck_hours
 from airspark.config import load_settings
 
 CONF = Path(__file__).parents[2] / "conf"

@@ -51,7 +51,6 @@ class Species:
     open_meteo: str | None = None
 
 
-# Saved models list the pollutants in this order, so a new one goes last.
 SPECIES = {
     "pm10": Species(
         label="PM10",

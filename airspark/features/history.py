@@ -31,7 +31,8 @@ def anomaly(roots: np.ndarray) -> np.ndarray:
 
 class FeatureState(NamedTuple):
     columns: np.ndarray  # the grid columns that had data
-    typical: np.ndarray  # the mean of each of POLLUTANTS
+    pollutants: np.ndarray  # their names
+    typical: np.ndarray  # the mean of each
     correlation: np.ndarray  # [sites, sites], of the forecast pollutant's anomalies
 
     @classmethod
@@ -40,10 +41,11 @@ class FeatureState(NamedTuple):
         means = np.array([mean(np.maximum(panel[f"{name}.day"], 0).ravel()) for name in POLLUTANTS])
         typical = np.where(means > 0, means, 1).astype(np.float32)
         roots = root(panel[f"{pollutant}.day"], typical[POLLUTANTS.index(pollutant)])
-        return cls(np.array(columns, str), typical, space.correlations(anomaly(roots)).astype(np.float32))
+        correlation = space.correlations(anomaly(roots)).astype(np.float32)
+        return cls(np.array(columns, str), np.array(POLLUTANTS, str), typical, correlation)
 
     def typical_of(self, pollutant: str) -> float:
-        return float(self.typical[POLLUTANTS.index(pollutant)])
+        return self.typical[self.pollutants == pollutant].item()
 
     def similarity(self, positions: np.ndarray) -> np.ndarray:
         """Weights of each site's similar sites. `positions` are of the trained sites, then any new ones."""

@@ -24,7 +24,7 @@ def test_the_guides_one_row_adds_a_pollutant(tmp_path):
         pd.DataFrame({"site": site, "date": dates, "Ammonia (ppb)": random.normal(20, 1, 150).round(1)})
         for site in "ab"
     )
-    readings.iloc[-3, -1] = 9_000
+    readings.iloc[-3, -1] = 2_000
     readings.to_csv(tmp_path / "readings.csv", index=False)
 
     run = ["run", "readings.csv", "--threshold", "nh3=30", "--store", "out", "--master", "local[1]"]

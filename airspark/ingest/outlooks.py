@@ -124,7 +124,7 @@ def update_outlooks(archive: DeliveryLog, network: SiteCatalog, settings: Settin
         return {}
     archive.parser = OutlookParser(network, settings)
     archive.sources, failed = find_outlooks(settings)
-    archive.mend()  # what was found damaged before there was a parser
+    archive.mend()  # Damage may have been found while there was no parser.
     added = archive.add_changed(archive.sources)
     if added.new:
         archive.merge_small_parts()

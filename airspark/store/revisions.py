@@ -25,19 +25,6 @@ from airspark.store.tiles import overlap
 _CELL_KEYS = ("time", "offset", "daily", "instrument", "issued", "hours")
 
 
-def covers(folder: str, cover: Delivery, other: Delivery) -> bool:
-    """Whether `cover` speaks of every cell that `other` does."""
-
-    def cells(delivery: Delivery) -> Iterator[np.ndarray]:
-        for frame in _frames(PartReader(folder, [delivery])):
-            yield from (keys[is_given] for _, keys, is_given in _cells(frame.readings))
-
-    uncovered = np.concatenate([np.zeros(0, np.uint64), *cells(other)])
-    for keys in cells(cover):
-        uncovered = uncovered[~np.isin(uncovered, keys)]
-    return not len(uncovered)
-
-
 def rewrites(held: Sequence[Delivery], new: Collection[str]) -> list[tuple[int, int]]:
     """The ranks of a file's last delivery and of its `new` one, where the two have days in common."""
     latest, pairs = dict[str, int](), []
@@ -66,29 +53,23 @@ def lineage(delivery: Delivery, held: Sequence[Delivery]) -> list[Delivery]:
 def without_repeats(writer: PartWriter, held: Sequence[Delivery], ranks: tuple[int, int]) -> Delivery:
     """The later of two of the `held` deliveries, less the days on which it repeats the earlier."""
     base, new = (held[rank] for rank in ranks)
-    days, reader = new.days, PartReader(writer.folder, [new])
-    differences, cells = np.zeros(len(days), np.uint64), set[tuple[str, str]]()
-    for frame in _content(writer.folder, [new], days):
-        np.add.at(differences, _days(frame.readings) - days.start, _digests(frame.readings))
-        cells |= _sites_and_variables(frame.readings)
-    for frame in _content(writer.folder, lineage(base, held), days):
-        np.subtract.at(differences, _days(frame.readings) - days.start, _digests(frame.readings))
-    repeated = np.intersect1d(np.flatnonzero(differences == 0) + days.start, base.days)
+    repeated = _equal_days(writer.folder, new, lineage(base, held))
     # What came in between has overruled the base, and must be overruled in turn.
-    between, sites = PartReader(writer.folder, held[ranks[0] + 1 : ranks[1]]), sorted({s for s, _ in cells})
-    for part in between.parts:
-        if (rows := between.rows([part], sites)) and not cells.isdisjoint(_sites_and_variables(rows)):
-            repeated = np.setdiff1d(repeated, _days(rows))
+    if between := held[ranks[0] + 1 : ranks[1]]:
+        contested = _contested_days(writer.folder, new, between)
+        repeated = repeated[~np.isin(repeated, list(contested))]
     if not len(repeated):
         return new
-    frames = (
-        _chosen(frame, ~np.isin(_days(frame.readings), repeated) | _on_last_valid_days(frame.readings))
-        for frame in _frames(reader)
-    )
+
+    def changed() -> Iterator[Frame]:
+        for frame in _frames(PartReader(writer.folder, [new])):
+            is_kept = ~np.isin(_days(frame.readings), repeated) | _on_last_valid_days(frame.readings)
+            if is_kept.any():
+                yield _unlabelled(_chosen(frame, is_kept))
+
     stretches = np.split(repeated, np.flatnonzero(np.diff(repeated) > 1) + 1)
     repeats = [(int(each[0]), int(each[-1])) for each in stretches]
-    parts = writer.write(_unlabelled(frame) for frame in frames if len(frame.readings))
-    return new.model_copy(update={"parts": parts, "base": base.hash, "repeats": repeats})
+    return new.model_copy(update={"parts": writer.write(changed()), "base": base.hash, "repeats": repeats})
 
 
 def inherited_parts(writer: PartWriter, held: Sequence[Delivery], delivery: Delivery) -> list[Part]:
@@ -102,12 +83,49 @@ def inherited_parts(writer: PartWriter, held: Sequence[Delivery], delivery: Deli
     return writer.write(map(labelled, _content(writer.folder, lineage(delivery, held)[1:], repeated)))
 
 
+def covers(folder: str, cover: Delivery, other: Delivery) -> bool:
+    """Whether `cover` speaks of every cell that `other` does."""
+
+    def cells(delivery: Delivery) -> Iterator[np.ndarray]:
+        for frame in _frames(PartReader(folder, [delivery])):
+            yield from (keys[is_given] for _, keys, is_given in _cells(frame.readings))
+
+    uncovered = np.concatenate([np.zeros(0, np.uint64), *cells(other)])
+    for keys in cells(cover):
+        uncovered = uncovered[~np.isin(uncovered, keys)]
+    return not len(uncovered)
+
+
+def _equal_days(folder: str, new: Delivery, line: Sequence[Delivery]) -> np.ndarray:
+    """The days on which `new` says just what the first of a lineage did."""
+    days = new.days
+    differences = np.zeros(len(days), np.uint64)
+    for operation, deliveries in ((np.add, [new]), (np.subtract, line)):
+        for frame in _content(folder, deliveries, days):
+            operation.at(differences, _days(frame.readings) - days.start, _digests(frame.readings))
+    return np.intersect1d(np.flatnonzero(differences == 0) + days.start, line[0].days)
+
+
+def _contested_days(folder: str, new: Delivery, others: Sequence[Delivery]) -> set[int]:
+    """The days on which `others` speak of the sites and variables of `new`."""
+    own: set[tuple[str, str]] = set()
+    for frame in _frames(PartReader(folder, [new])):
+        own |= _sites_and_variables(frame.readings)
+    reader, sites, days = PartReader(folder, others), sorted({site for site, _ in own}), set()
+    for part in reader.parts:
+        rows = reader.rows([part], sites)
+        if rows and not own.isdisjoint(_sites_and_variables(rows)):
+            days.update(np.unique(_days(rows)))
+    return days
+
+
 def _content(folder: str, line: Sequence[Delivery], days: Sequence[int]) -> Iterator[Frame]:
     """What the file of a lineage's first delivery said of some sorted `days`."""
     if not (line and days):
         return
     span = np.arange(days[0], days[-1] + 1)
-    holder, is_sought = np.full(len(span), -1), np.isin(span, days)
+    is_sought = np.isin(span, days)
+    holder = np.full(len(span), -1)  # for each day, the rank of the delivery that has its rows
     for rank, delivery in enumerate(line):
         is_repeated = np.zeros(len(span), bool)
         for first, last in delivery.repeats:

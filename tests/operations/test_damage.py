@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from airspark.operations import ingest as ingesting
-from airspark.operations.commands import forecast_step, repair
+from airspark.operations.commands import add_outlooks, forecast_step, repair
 from airspark.operations.ingest import ingest
+from airspark.operations.job import start
 
 FAULTS = ["truncated", "emptied", "flipped", "deleted"]
 
@@ -48,6 +49,27 @@ def test_a_command_leaves_alone_the_readings_that_it_does_not_need(feed):
     path = damage(first_part(feed))
     assert feed.send("2.csv", {2: 20}) == 0 and path not in warned(feed)
     assert repair(feed.settings()) == 0 and path in warned(feed)
+
+
+def test_a_damaged_outlook_is_found_and_read_again_only_when_it_is_needed(feed, monkeypatch):
+    monkeypatch.setattr("airspark.operations.commands.share_in_turn", lambda *_: [])
+    feed.send("1.csv", {1: 10, 2: 20})
+    outlook = feed.folder / "outlook.csv"
+    outlook.write_text("issued,date,temperature\n2024-01-01 09:00,2024-01-02,5\n")
+
+    def warnings():
+        with start("train", feed.settings(outlook=[str(outlook)])) as job:
+            add_outlooks(job, None)
+            assert not job.days(None).failed
+            job.transaction.commit()
+        return warned(feed)
+
+    warnings()
+    path = damage(feed.store / "outlooks" / feed.manifest.outlooks[0].delivery.parts[0].path)
+    assert path not in warnings()
+    shutil.rmtree(feed.store / "daily")
+    assert f"{path} was damaged, and {outlook} has been read again" in warnings()
+    assert not os.path.exists(path)
 
 
 def test_a_failed_write_names_its_path(feed, monkeypatch):

@@ -57,6 +57,16 @@ def test_a_growing_file_is_kept_once_and_touches_only_its_new_days(feed):
     assert [sum(map(len, each.changed_days)) for each in deliveries] == [20, *[1] * 7]
 
 
+def test_one_revised_value_costs_its_own_day_and_the_last(feed):
+    history = {day: day for day in range(1, 21)}
+    feed.send("history.csv", history)
+    feed.send("history.csv", history | {5: 50})
+    deliveries = feed.manifest.deliveries
+    assert sum(part.rows for part in {part for each in deliveries for part in each.parts}) == 22
+    assert [len(days) for days in deliveries[1].changed_days] == [1]
+    assert feed.values() == history | {5: 50}
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_rewritten_files_count_as_if_each_were_kept_whole(feed, seed):
     chance, content, sent = random.Random(seed), dict.fromkeys(range(1, 8), 5), []

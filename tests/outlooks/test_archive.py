@@ -86,6 +86,19 @@ def test_an_old_file_that_reappears_loses_no_later_run(archive):
     assert stored == [11, 12]
 
 
+def test_an_outlook_logged_in_format_2_is_known_by_its_content(archive):
+    archive.deliver("latest.csv", 1, 11)
+    archive.night()
+    with begin(Store(str(archive.root)), "work") as transaction:
+        [entry] = transaction.manifest.outlooks
+        old = entry.delivery.model_copy(update={"hash": f"{entry.delivery.hash}-{entry.read_with}"})
+        transaction.change(outlooks=(entry.model_copy(update={"delivery": old}),))
+        transaction.commit()
+    path = archive.deliver("latest.csv", 1, 11)
+    assert (archive.night(), len(archive.parts())) == ([11], 1)
+    assert archive.night(withdraw=path) == []
+
+
 def test_a_bad_file_is_set_aside_and_tried_again(archive):
     archive.deliver("a.csv", 1, 11)
     path = archive.deliver("b.csv", 2, "warm")

@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 from pyspark.sql import DataFrame
-from pyspark.sql.functions import lit
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import NumericType
 
@@ -33,7 +32,6 @@ from airspark.store.readings import Readings, SiteCatalog
 AnyFrame: TypeAlias = DataFrame | pd.DataFrame
 
 _BATCH_ROWS = 50_000
-_IN_UTC = "time is in UTC"
 _GROUP_ROWS = 1_000_000
 
 # Matched against a name's words, in lower case and joined by `_`.
@@ -101,11 +99,7 @@ def from_frame(cluster: Cluster, frame: AnyFrame, folder: str, settings: Setting
         groups = frame.groupby(pd.factorize(frame["site"])[0] % (len(frame) // _GROUP_ROWS + 1))
         parsed = [_parse(folder, settings, number, rows) for number, (_, rows) in enumerate(groups)]
     else:
-        if settings.timezone and dict(frame.dtypes).get("time") == "timestamp":
-            # As seconds since 1970, because pandas would get the session's clock time without its offset.
-            frame = frame.withColumn("time", frame["time"].cast("long")).withColumn(_IN_UTC, lit(True))
-        grouped = frame.repartition(frame.count() // _GROUP_ROWS + cluster.cores, "site")
-        parsed = cluster.map_partitions(grouped, partial(_parse, folder, settings), "Reading the DataFrame")
+        parsed = _on_executors(cluster, frame, partial(_parse, folder, settings), settings, "the DataFrame")
     readings = Readings(folder, [delivery for deliveries in parsed for delivery in deliveries], settings)
     announce(readings, readings.deliveries)
     return readings
@@ -122,7 +116,7 @@ def with_extra_columns(frame: AnyFrame, settings: Settings, choose: bool) -> Set
     if settings.extra_columns or not choose:
         chosen = [header.names[at] for at in header.positions(settings.extra_columns)]
     else:
-        chosen = [name for name in others if _is_numeric(frame, name) and is_measurement(name)]
+        chosen = [name for name in others if _is_numeric(frame, name) and _is_measurement(name)]
     if chosen:
         notice(f"Extra inputs of the models: {named(chosen)}.")
     if unused := [name for name in others if name not in chosen]:
@@ -131,6 +125,12 @@ def with_extra_columns(frame: AnyFrame, settings: Settings, choose: bool) -> Set
         )
     valid = load_settings(extra_columns=settings.extra_columns or chosen).extra_columns
     return settings.model_copy(update={"extra_columns": valid})
+
+
+def _is_measurement(name: str) -> bool:
+    """Whether a column is not named like an id, a position, a flag, a date or an AQI."""
+    words = "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+    return bool(words) and not is_id(name) and not _NOT_MEASURED.fullmatch(words)
 
 
 def _is_numeric(frame: AnyFrame, name: str) -> bool:
@@ -151,26 +151,33 @@ def outlooks_from_frame(
     parser = OutlookParser(network, settings)
 
     def parse(number: int, rows: pd.DataFrame | pa.Table) -> Parsed:
-        table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
-        return parser.parse_table(folder, IN_MEMORY, table)
+        return parser.parse_table(folder, IN_MEMORY, rows if isinstance(rows, pa.Table) else _to_arrow(rows))
 
     if isinstance(frame, pd.DataFrame | pa.Table):
         parsed = [parse(0, frame)]
     else:
-        # As for readings, a `timestamp` is an instant once there is a time zone. Seconds are read as UTC.
-        instants = [name for name, kind in frame.dtypes if kind == "timestamp" and name in ("issued", "time")]
-        for name in instants if settings.timezone else ():
-            frame = frame.withColumn(name, frame[name].cast("long"))
-        count = frame.count() // _GROUP_ROWS + cluster.cores
-        pieces = frame.repartition(count, "site") if "site" in frame.columns else frame.coalesce(1)
-        parsed = cluster.map_partitions(pieces, parse, "Reading the outlook")
+        parsed = _on_executors(cluster, frame, parse, settings, "the outlook")
     deliveries = [*given.deliveries, parser.delivery(Source(IN_MEMORY, 0, 0), parsed)]
     return Outlooks(folder, deliveries, network, settings, given.failed)
 
 
+def _on_executors(cluster: Cluster, frame: DataFrame, parse: Callable, settings: Settings, what: str) -> list:
+    """`parse(number, rows)` of each group of sites. With a time zone, a `timestamp` is an instant."""
+    stamps = [name for name, kind in frame.dtypes if kind == "timestamp" and name in ("issued", "time")]
+    instants = stamps if settings.timezone else []
+    for name in instants:  # as seconds, because pandas would get the session's clock time without its offset
+        frame = frame.withColumn(name, frame[name].cast("long"))
+
+    def parse_in_utc(number: int, rows: pd.DataFrame) -> object:
+        in_utc = {name: pd.to_datetime(rows[name], unit="s", utc=True) for name in instants}
+        return parse(number, rows.assign(**in_utc))
+
+    count = frame.count() // _GROUP_ROWS + cluster.cores
+    groups = frame.repartition(count, "site") if "site" in frame.columns else frame.coalesce(1)
+    return cluster.map_partitions(groups, parse_in_utc, f"Reading {what}")
+
+
 def _parse(folder: str, settings: Settings, group: int, rows: pd.DataFrame) -> Sequence[Delivery]:
-    if _IN_UTC in rows:
-        rows = rows.drop(columns=_IN_UTC).assign(time=pd.to_datetime(rows["time"], unit="s", utc=True))
     mixed = {"time", "date"} <= set(rows.columns)
     kinds = [part for _, part in rows.groupby(rows["time"].isna())] if mixed else [rows]
     tables = [part.dropna(axis="columns", how="all") for part in kinds]
@@ -185,13 +192,7 @@ def _to_arrow(rows: pd.DataFrame) -> pa.Table:
     columns = {}
     for name, values in rows.items():
         try:
-            columns[name] = pa.array(values, from_pandas=True)
+            columns[str(name)] = pa.array(values, from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
-            columns[name] = pa.array(values.astype("string"), pa.string())
+            columns[str(name)] = pa.array(values.astype("string"), pa.string())
     return pa.table(columns)
-
-
-def is_measurement(name: str) -> bool:
-    """Whether a column is not named like an id, a position, a flag, a date or an AQI."""
-    words = "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
-    return bool(words) and not is_id(name) and not _NOT_MEASURED.fullmatch(words)

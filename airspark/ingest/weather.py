@@ -18,7 +18,7 @@ from airspark.console import named, notice
 from airspark.errors import InputError
 from airspark.ingest import clock, open_meteo
 from airspark.ingest.open_meteo import CHEMISTRY, FORECAST, PAST_RUNS, REANALYSIS, Client, Request
-from airspark.readers.zones import standard_offsets
+from airspark.readers.times import standard_offsets
 from airspark.store.files import read_bytes, write_bytes, write_table
 from airspark.store.outlooks import cell_name
 from airspark.store.readings import Readings

@@ -20,8 +20,8 @@ from airspark.readers.rows import UNDECODED, Rows, read_rows
 from airspark.readers.settings import ReadSettings
 from airspark.readers.tables import Table
 from airspark.readers.timeformat import TELLING_DAYS, Conventions, infer_time_format
+from airspark.readers.times import NO_OFFSET
 from airspark.readers.validation import RowValidator, Values, check_channel, long_layout, unpivot
-from airspark.readers.zones import NO_OFFSET
 
 PUBLISHED = (*epa.LAYOUTS, *epa.EMBASSY_LAYOUTS, *publishers.OPENAQ_LAYOUTS)
 
@@ -203,8 +203,8 @@ def recognise(table: Table, settings: ReadSettings) -> tuple[Header, Layout]:
     for header in map(epa.with_airnow_names, table.headers(settings.encoding)):
         headers.append(header)
         try:
-            for layout in _candidates(header, settings):
-                if layout and layout.fits(header):
+            for layout in filter(None, _candidates(header, settings)):
+                if layout.fits(header):
                     return header, layout
         except InputError as error:
             raise InputError(_garbled(header) or f"line {header.last_line or 1}, {error}") from None

@@ -20,9 +20,8 @@ from airspark.readers.layout import Channel, Column, Header, Layout, Meaning, ke
 from airspark.readers.settings import Mapping, ReadSettings
 from airspark.readers.tables import Table, filled_rows
 from airspark.readers.timeformat import date_order
-from airspark.readers.times import EARLIEST, read_times
+from airspark.readers.times import EARLIEST, NO_OFFSET, clock_offsets, read_times, zone
 from airspark.readers.validation import check_channel
-from airspark.readers.zones import NO_OFFSET, clock_offsets, zone
 
 EVERY_SITE = "*"
 ISSUED = "issued|issued at|issue time"

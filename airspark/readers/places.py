@@ -12,7 +12,7 @@ from airspark.readers.cells import Batch, decimal_of, distinct, is_empty
 from airspark.readers.layout import Column, Layout, Place
 from airspark.readers.rows import Rows
 from airspark.readers.settings import ReadSettings
-from airspark.readers.zones import NO_OFFSET
+from airspark.readers.times import NO_OFFSET
 
 NEVER = np.iinfo(np.int64).max
 PLACES = pa.schema(

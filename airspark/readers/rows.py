@@ -13,7 +13,7 @@ from airspark.readers.cells import Batch, decimal_of, whole
 from airspark.readers.layout import Layout, Place, key
 from airspark.readers.reasons import CODE
 from airspark.readers.timeformat import TimeFormat
-from airspark.readers.zones import NO_OFFSET, zone
+from airspark.readers.times import NO_OFFSET, zone
 
 PREFERENCES = 4  # instrument numbers are multiples of this, so that a row's preference can be added
 DAILY_PERIODS = ("day", "24hour", "24hrblkavg")

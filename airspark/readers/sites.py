@@ -16,7 +16,7 @@ from airspark.readers.layout import Layout
 from airspark.readers.settings import ReadSettings
 from airspark.readers.sources import fetch, find_sources
 from airspark.readers.tables import filled_rows, reading, tables
-from airspark.readers.zones import zone
+from airspark.readers.times import zone
 
 _EOI_CODE = "Air Quality Station EoI Code"
 

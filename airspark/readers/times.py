@@ -1,25 +1,29 @@
-"""Each row's time, from dates and times of day as files spell them."""
+"""Each row's time: from dates and times of day as files spell them, to local standard time."""
 
 import re
 import time
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date, tzinfo
-from functools import lru_cache
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache, partial
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airspark.air.calendar import DAY, HOUR, day_number
+from airspark.air.calendar import DAY, EPOCH, HOUR, day_number
 from airspark.readers import reasons
-from airspark.readers.cells import distinct, whole
+from airspark.readers.cells import decimal_of, distinct, whole
 from airspark.readers.reasons import CODE
-from airspark.readers.zones import NO_OFFSET, clock_offsets, standard_offsets, zone
+from airspark.readers.settings import check_zone
 
+NO_OFFSET = np.iinfo(np.int32).min  # the offset of a time that is in local standard time already
+EARLIEST = -7305 * DAY  # 1 January 1950
+_AHEAD = 14 * HOUR  # no clock is further ahead of UTC
 DRIFT = 240  # seconds by which a logger's clock may miss the hour
 ORDERS = ("dmy", "mdy", "ymd")
 _SERIAL_EPOCH = 25_569  # a spreadsheet's number for 1 January 1970
@@ -43,14 +47,11 @@ _CLOCK = re.compile(
     re.VERBOSE,
 )
 
-EARLIEST = -7305 * DAY  # 1 January 1950
-_AHEAD = 14 * HOUR  # no clock is further ahead of UTC
-
 
 class Stamp(NamedTuple):
     day: int  # since 1970
     seconds: int = 0  # into the day; 24:00 is a whole day
-    offset: int | None = None  # seconds east of UTC
+    offset: int = NO_OFFSET  # seconds east of UTC
 
 
 @lru_cache(maxsize=1 << 17)
@@ -82,7 +83,7 @@ def clock(text: str) -> Stamp | None:
     if minute > 59 or second >= 60 or seconds > DAY + DRIFT or offset > 14 * HOUR:
         return None
     signed = -offset if found["sign"] == "-" else offset
-    return Stamp(0, seconds, signed if found["sign"] or found["zone"] else None)
+    return Stamp(0, seconds, signed if found["sign"] or found["zone"] else NO_OFFSET)
 
 
 def stamps_among(texts: Iterable[str]) -> list[Stamp]:
@@ -90,9 +91,13 @@ def stamps_among(texts: Iterable[str]) -> list[Stamp]:
     return [found for text in texts for order in ORDERS if (found := stamp(text, order))]
 
 
-def from_fields(year: str, month: str, day: str) -> Stamp | None:
+def _from_fields(year: str, month: str, day: str) -> Stamp | None:
     number = _day(_tidy(f"{whole(year)} {whole(month)} {whole(day)}"), "ymd")
     return None if number is None else Stamp(number)
+
+
+def _from_hour_and_minute(hour: str, minute: str) -> Stamp | None:
+    return clock(f"{whole(hour)}:{whole(minute):0>2}")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -168,16 +173,13 @@ class Times:
 
 def read_times(columns: Sequence[pa.Array], order: str | None) -> Times:
     """From one column; a date and an hour; or year, month, day, hour and minute."""
-    size = len(columns[0])
     if len(columns) >= 3:
-        codes, texts = distinct(columns[:3], size)
-        times = _by_code(codes, [from_fields(*text) for text in texts], texts)
+        times, clock_columns = _spelled(columns[:3], _from_fields), columns[3:]
     else:
-        times = typed(columns[0]) or _spelled(columns[0], order)
-    if clock_columns := columns[3:] if len(columns) >= 3 else columns[1:]:
-        codes, texts = distinct(clock_columns, size)
-        spelled = [text[0] if len(text) == 1 else f"{whole(text[0])}:{whole(text[1]):0>2}" for text in texts]
-        clocks = _by_code(codes, [clock(text) for text in spelled], texts)
+        times = typed(columns[0]) or _spelled(columns[:1], partial(stamp, order=order))
+        clock_columns = columns[1:]
+    if clock_columns:
+        clocks = _spelled(clock_columns, clock if len(clock_columns) == 1 else _from_hour_and_minute)
         fault = np.where(times.fault, times.fault, (clocks.fault > 0) * np.uint8(CODE[reasons.BAD_TIME]))
         times = Times(times.day, clocks.seconds, np.maximum(times.offset, clocks.offset), fault)
     return times
@@ -209,18 +211,13 @@ def _integers(stamps: pa.Array) -> np.ndarray:
     return stamps.cast(pa.int64()).fill_null(0).to_numpy()
 
 
-def _spelled(column: pa.Array, order: str | None) -> Times:
-    codes, texts = distinct([column], len(column))
-    return _by_code(codes, [stamp(text, order) for (text,) in texts], texts)
-
-
-def _by_code(codes: np.ndarray, stamps: Sequence[Stamp | None], texts: Sequence[tuple[str, ...]]) -> Times:
-    rows = [
-        (stamp.day, stamp.seconds, NO_OFFSET if stamp.offset is None else stamp.offset, 0)
-        if stamp
-        else (0, 0, NO_OFFSET, CODE[_fault(text)])
-        for stamp, text in zip(stamps, texts, strict=True)
-    ]
+def _spelled(columns: Sequence[pa.Array], read: Callable[..., Stamp | None]) -> Times:
+    """`read` takes a row's texts, once for each distinct row."""
+    codes, texts = distinct(columns, len(columns[0]))
+    rows = []
+    for text in texts:
+        found = read(*text)
+        rows.append((*found, 0) if found else (*Stamp(0), CODE[_fault(text)]))
     day, seconds, offset, fault = np.array(rows, np.int64).reshape(-1, 4).T
     return Times(day[codes], seconds[codes], offset[codes], fault.astype(np.uint8)[codes])
 
@@ -293,3 +290,54 @@ def check_range(times: Times) -> None:
     ahead = np.where(times.offset == NO_OFFSET, _AHEAD, times.offset + HOUR)
     times.fault[good & (moment < EARLIEST)] = CODE[reasons.TOO_OLD]
     times.fault[good & (moment - ahead > time.time())] = CODE[reasons.FUTURE]
+
+
+@lru_cache(maxsize=1024)
+def zone(text: str) -> tzinfo | None:
+    """A zone by its name or by its hours east of UTC; None if `text` is neither."""
+    if abs(hours := decimal_of(text)) <= 14:
+        return timezone(timedelta(hours=hours))
+    try:
+        return ZoneInfo(check_zone(text))
+    except ValueError:
+        return None
+
+
+def standard_offsets(times: np.ndarray, place: tzinfo) -> np.ndarray:
+    """The zone's offset without daylight saving, in the year of each time."""
+    years = times.astype("datetime64[s]").astype("datetime64[Y]").astype(int)
+    first = int(years.min())
+    by_year = [min(_seasons(place, 1970 + year)) for year in range(first, int(years.max()) + 1)]
+    return np.array(by_year)[years - first]
+
+
+@lru_cache(maxsize=4096)
+def _seasons(place: tzinfo, year: int) -> tuple[int, ...]:
+    """The offsets in January and July. `dst()` would mislead: Ireland's rules call its winter a saving."""
+    return tuple(_offset(datetime(year, month, 15, tzinfo=UTC).astimezone(place)) for month in (1, 7))
+
+
+def offsets_of(name: str) -> set[int]:
+    """The offsets that a zone has had in winter and in summer since 2000."""
+    years = range(2000, datetime.now(UTC).year + 1)
+    return {offset for year in years for offset in _seasons(ZoneInfo(name), year)}
+
+
+def clock_offsets(times: np.ndarray, place: tzinfo) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of a wall clock's times, at their first and at their second occurrence.
+
+    The first is the higher in the hour that is repeated, and the lower in the hour that is skipped.
+    """
+    quarters, codes = np.unique(times // (HOUR // 4), return_inverse=True)
+    offsets = np.array([_offsets_at(place, quarter) for quarter in quarters.tolist()])
+    return offsets[codes, 0], offsets[codes, 1]
+
+
+@lru_cache(maxsize=1 << 17)
+def _offsets_at(place: tzinfo, quarter: int) -> tuple[int, int]:
+    moment = (EPOCH + timedelta(minutes=15 * quarter)).replace(tzinfo=place)
+    return _offset(moment), _offset(moment.replace(fold=1))
+
+
+def _offset(moment: datetime) -> int:
+    return int((moment.utcoffset() or timedelta()).total_seconds())

@@ -17,7 +17,7 @@ from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.readers.outlook import EVERY_SITE, STAMPS
 from airspark.readers.places import NEVER, PLACES, Frame
-from airspark.readers.zones import standard_offsets, zone
+from airspark.readers.times import standard_offsets, zone
 from airspark.store.manifest import Delivery
 from airspark.store.parts import PartReader, positions
 from airspark.store.readings import SiteCatalog

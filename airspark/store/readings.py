@@ -16,7 +16,7 @@ from airspark.air.standards import get_standard
 from airspark.readers.places import PLACES, merge_places
 from airspark.readers.settings import ReadSettings
 from airspark.readers.sites import Site, read_sites_table
-from airspark.readers.zones import offsets_of, standard_offsets, zone
+from airspark.readers.times import offsets_of, standard_offsets, zone
 from airspark.store.manifest import Delivery
 from airspark.store.parts import KEYS, LOAD_ROWS, PartReader, positions, runs, sort_by_site
 

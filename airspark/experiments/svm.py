@@ -139,6 +139,12 @@ class Task(NamedTuple):
     days: np.ndarray
     fold: np.ndarray  # in which each row is tested; -1 for none
 
+    @classmethod
+    def of(cls, name: str, rows: pd.DataFrame, labels: np.ndarray, fold: np.ndarray) -> "Task":
+        columns = HISTORY if name == NEXT_DAY else ATTRIBUTES
+        x = rows[list(columns)].dropna(axis="columns", how="all").astype(float)
+        return cls(name, x, labels, pd.factorize(rows["site"], sort=True)[0], rows["day"].to_numpy(), fold)
+
     def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Training and test rows. A forecast trains only on the folds before its own."""
         return self.fold < fold if self.name == NEXT_DAY else self.fold != fold, self.fold == fold
@@ -154,7 +160,7 @@ def same_day_task(rows: pd.DataFrame, threshold: float, folds: int, seed: int) -
         )
     shuffled = np.random.default_rng(seed).permutation(len(rows))
     fold = np.argsort(shuffled[np.argsort(labels[shuffled], kind="stable")]) % folds
-    return _task(SAME_DAY, rows, ATTRIBUTES, labels, fold)
+    return Task.of(SAME_DAY, rows, labels, fold)
 
 
 def next_day_task(rows: pd.DataFrame, threshold: float, folds: int) -> Task:
@@ -162,11 +168,10 @@ def next_day_task(rows: pd.DataFrame, threshold: float, folds: int) -> Task:
     rows = rows[rows["tomorrow"].notna()]
     days, position = np.unique(rows["day"], return_inverse=True)
     if len(days) <= folds:
-        raise InputError(
-            f"the study needs over {folds} days whose next day is valid too, and has {len(days)}"
-        )
+        needed = f"the study needs over {folds} days whose next day is valid too"
+        raise InputError(f"{needed}, and has {len(days)}")
     fold = position * (folds + 1) // len(days) - 1
-    return _task(NEXT_DAY, rows, HISTORY, (rows["tomorrow"] >= threshold).to_numpy(), fold)
+    return Task.of(NEXT_DAY, rows, (rows["tomorrow"] >= threshold).to_numpy(), fold)
 
 
 def scaled(task: Task, train: np.ndarray) -> np.ndarray:
@@ -226,13 +231,6 @@ def run_trial(
 def confusion(said: np.ndarray, happened: np.ndarray) -> dict[str, int]:
     cells = said & happened, said & ~happened, ~said & happened, ~said & ~happened
     return {name: int(cell.sum()) for name, cell in zip(CONFUSION, cells, strict=True)}
-
-
-def _task(
-    name: str, rows: pd.DataFrame, columns: Sequence[str], labels: np.ndarray, fold: np.ndarray
-) -> Task:
-    x = rows[list(columns)].dropna(axis="columns", how="all").astype(float)
-    return Task(name, x, labels, pd.factorize(rows["site"], sort=True)[0], rows["day"].to_numpy(), fold)
 
 
 def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: str) -> None:

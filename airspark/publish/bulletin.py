@@ -13,26 +13,24 @@ from airspark.models.distribution import SUREST
 from airspark.store.manifest import Override
 
 EVERYWHERE = "all"  # the area of the sites that have none
+KEYS = ["area", "date", "horizon"]
 
 _AREA_KEYS = ["area", "date", "pollutant", "horizon"]
 _AREA_COLUMNS = [
     *_AREA_KEYS, "site", "forecast", "unit", "aqi", "category", "probability", "alert", "sites",
     "warn_category", "alert_cut", "age", "late", "late_site", "late_sites",
 ]  # fmt: skip
-
-_AREA_DAY = ["area", "date", "horizon"]
-_BETWEEN_POLLUTANTS = 0.7  # the correlation of their errors, which the same weather causes
-# Events coincide more often than the correlation of all errors implies, so the rest is raised to this power.
-_TAIL_DEPENDENCE = 1.4
-_BETWEEN_SITES = 0.6  # for rows that carry none
-
-KEYS = ["area", "date", "horizon"]
 _COLUMNS = [
     *KEYS, "aqi", "category", "pollutant", "warn_category", "probability", "age", "alert", "alert_pollutant",
     "alert_cut", "warn_pollutant", "site", "name", "forecast", "unit", "level_passed", "late", "late_site",
     "sites", "late_sites", "latitude", "longitude", "issued", "advice",
 ]  # fmt: skip
 _KEPT = ("aqi", "category", "pollutant", "warn_category", "alert")  # the model's own, beside an override
+
+_BETWEEN_POLLUTANTS = 0.7  # the correlation of their errors, which the same weather causes
+# Events coincide more often than the correlation of all errors implies, so the rest is raised to this power.
+_TAIL_DEPENDENCE = 1.4
+_BETWEEN_SITES = 0.6  # for rows that carry none
 
 
 def area_of(sites: pd.DataFrame, settings: Settings) -> dict[str, str]:
@@ -61,9 +59,9 @@ def summarise(rows: pd.DataFrame, keys: list[str], standard: Standard) -> pd.Dat
     warned = highest(group, warn_level, fresh, level, *size)
     alerted = highest(group, rows["alert"], fresh, rows["probability"])
     alert = rows["alert"].to_numpy(bool)[alerted]
-    deciding = np.stack(
-        [worst, np.where(warn_level[warned] > level[worst], warned, worst), np.where(alert, alerted, worst)]
-    )
+    warning = np.where(warn_level[warned] > level[worst], warned, worst)
+    alerting = np.where(alert, alerted, worst)
+    deciding = np.stack([worst, warning, alerting])
     age = rows["age"].to_numpy()
     stalest = deciding[np.where(fresh, -1, age)[deciding].argmax(axis=0), np.arange(len(worst))]
     site = pd.Series(pd.factorize(rows["site"])[0])
@@ -72,24 +70,21 @@ def summarise(rows: pd.DataFrame, keys: list[str], standard: Standard) -> pd.Dat
         return rows[column].to_numpy()[positions]
 
     described = [*keys, "pollutant", "site", "name", "forecast", "unit", "aqi", "category", "issued"]
-    return (
-        rows.loc[worst, list(dict.fromkeys(described))]
-        .reset_index(drop=True)
-        .assign(
-            warn_category=at(warned, "warn_category"),
-            warn_pollutant=at(deciding[1], "pollutant"),
-            probability=grouped["probability"].max().to_numpy(),
-            alert=alert,
-            alert_pollutant=np.where(alert, at(alerted, "pollutant"), ""),
-            alert_cut=at(deciding[2], "alert_cut"),
-            age=age[deciding].max(axis=0),
-            late=~fresh[stalest],
-            late_site=np.where(fresh[stalest], "", at(stalest, "site")),
-            sites=site.groupby(group).nunique().to_numpy(),
-            late_sites=site.mask(fresh).groupby(group).nunique().to_numpy(),
-            latitude=grouped["latitude"].mean().round(4).to_numpy(),
-            longitude=grouped["longitude"].mean().round(4).to_numpy(),
-        )
+    table = rows.loc[worst, list(dict.fromkeys(described))].reset_index(drop=True)
+    return table.assign(
+        warn_category=at(warned, "warn_category"),
+        warn_pollutant=at(warning, "pollutant"),
+        probability=grouped["probability"].max().to_numpy(),
+        alert=alert,
+        alert_pollutant=np.where(alert, at(alerted, "pollutant"), ""),
+        alert_cut=at(alerting, "alert_cut"),
+        age=age[deciding].max(axis=0),
+        late=~fresh[stalest],
+        late_site=np.where(fresh[stalest], "", at(stalest, "site")),
+        sites=site.groupby(group).nunique().to_numpy(),
+        late_sites=site.mask(fresh).groupby(group).nunique().to_numpy(),
+        latitude=grouped["latitude"].mean().round(4).to_numpy(),
+        longitude=grouped["longitude"].mean().round(4).to_numpy(),
     )
 
 
@@ -104,11 +99,11 @@ def area_chances(rows: pd.DataFrame) -> pd.Series:
 
     `rows` are forecast rows. Sites with no area form the area `all`.
     """
-    rows = rows.assign(area=rows["area"].replace("", "all"))
+    rows = rows.assign(area=rows["area"].replace("", EVERYWHERE))
     correlation = rows.reindex(columns=["error_correlation"]).fillna(_BETWEEN_SITES).to_numpy(float)[:, 0]
     correlation = np.minimum(1 - (1 - correlation) ** _TAIL_DEPENDENCE, 0.98)
-    by_pollutant = _any(rows["probability"], correlation, [rows[key] for key in (*_AREA_DAY, "pollutant")])
-    keys = [by_pollutant.index.get_level_values(key) for key in _AREA_DAY]
+    by_pollutant = _any(rows["probability"], correlation, [rows[key] for key in (*KEYS, "pollutant")])
+    keys = [by_pollutant.index.get_level_values(key) for key in KEYS]
     return _any(by_pollutant, np.full(len(by_pollutant), _BETWEEN_POLLUTANTS), keys).round(6)
 
 

@@ -21,13 +21,15 @@ from airspark.cluster.dispatch import Cluster
 from airspark.config import JobOptions, Options, load_settings, resolved
 from airspark.console import warn
 from airspark.ingest import frames
+from airspark.ingest.clock import Period, parse_date
 from airspark.ingest.daily_values import daily_table
 from airspark.ingest.frames import AnyFrame
 from airspark.ingest.parse import read_files
 from airspark.ingest.suspects import input_warnings
 from airspark.operations.export import open_table
-from airspark.operations.publish import monitor_statuses, stale_data
-from airspark.spark.backtest import Period, hourly_predictions, parse_date, predictions
+from airspark.operations.issue import stale_data
+from airspark.operations.report_data import monitor_statuses
+from airspark.spark.backtest import hourly_predictions, predictions
 from airspark.spark.dataframes import (
     as_text,
     cluster_of,

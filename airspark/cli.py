@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from enum import StrEnum
-from typing import Annotated, Any
+from importlib import import_module
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Exit, Option
@@ -40,25 +40,9 @@ Config = Annotated[str | None, Option(metavar="FILE.toml", help="Settings; the o
 Master = Annotated[str | None, Option(metavar="URL", help="Spark master or Connect URL. Default: local[*].")]
 Out = Annotated[str, Option(metavar="DIR", help="Where to write.", show_default=False)]
 Version = Annotated[int | None, Argument(help="A version from `models list`.", show_default=False)]
-
-
-class TableName(StrEnum):
-    readings = "readings"
-    daily = "daily"
-    forecasts = "forecasts"
-    svms = "svms"
-    deliveries = "deliveries"
-
-
-class Study(StrEnum):
-    svm = "svm"
-    mlp = "mlp"
-
-
-class Verdict(StrEnum):
-    confirm = "confirm"
-    reject = "reject"
-    reset = "reset"
+TableName = Literal["readings", "daily", "forecasts", "svms", "deliveries"]
+Study = Literal["svm", "mlp"]
+Verdict = Literal["confirm", "reject", "reset"]
 
 
 @app.callback(invoke_without_command=True)
@@ -174,12 +158,12 @@ def override(
     config: Config = None,
 ) -> None:
     """Publish a forecaster's own category for an area and day. The model's is kept beside it."""
+    from airspark.ingest.clock import parse_date
     from airspark.operations.override import override
-    from airspark.spark.backtest import parse_date
 
     settings, day = _settings(config, store=store), parse_date("DATE", date)
-    main = _pollutant(pollutant or "")
-    raise Exit(override(settings, area, day, name, note, category, aqi, value, main, clear))
+    pollutant = _pollutant(pollutant or "")
+    raise Exit(override(settings, area, day, name, note, category, aqi, value, pollutant, clear))
 
 
 @app.command()
@@ -198,7 +182,7 @@ def readings(
     from airspark.operations.review import review
 
     named = _settings(None, pollutant).pollutants
-    raise Exit(review(_settings(config, store=store), verdict.value, site, first, last or first, named))
+    raise Exit(review(_settings(config, store=store), verdict, site, first, last or first, named))
 
 
 @app.command()
@@ -211,8 +195,8 @@ def verify(
     master: Master = None,
 ) -> None:
     """Score what the store issued for a period: by site, area and category, the model and the forecasters."""
+    from airspark.ingest.clock import Period
     from airspark.operations.verify import FILES, verify_period
-    from airspark.spark.backtest import Period
 
     with _output(out, *FILES) as folder:
         verify_period(_settings(config, store=store, master=master), Period.parse(first, last), folder)
@@ -229,8 +213,8 @@ def export(
     """Write one of the store's tables as ordinary Parquet."""
     from airspark.operations.export import export, file_pattern
 
-    with _output(out, file_pattern(table.value)) as folder:
-        export(table.value, _settings(config, store=store, master=master), folder)
+    with _output(out, file_pattern(table)) as folder:
+        export(table, _settings(config, store=store, master=master), folder)
 
 
 @app.command()
@@ -269,7 +253,8 @@ def backtest(
     master: Master = None,
 ) -> None:
     """Replay past nights, and score their forecasts beside persistence and climatology."""
-    from airspark.spark.backtest import FILES, Period, backtest_files
+    from airspark.ingest.clock import Period
+    from airspark.spark.backtest import FILES, backtest_files
 
     settings = _settings(config, pollutant, threshold, master=master)
     with _output(out, *FILES) as folder:
@@ -287,8 +272,6 @@ def experiment(
     master: Master = None,
 ) -> None:
     """Repeat a paper's experiment on FILES, writing results.csv and report.html."""
-    from importlib import import_module
-
     from airspark.cluster.session import connect
 
     settings = _settings(config, pollutant, threshold, master=master)
@@ -367,9 +350,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _settings(
     config: str | None, pollutants: list[str] | None = None, thresholds: list[str] | None = None, **given: Any
 ) -> Settings:
-    named = {_pollutant(text.rpartition("=")[0]): text.rpartition("=")[2] for text in thresholds or []}
+    by_pollutant = {}
+    for text in thresholds or []:
+        pollutant, _, value = text.rpartition("=")
+        by_pollutant[_pollutant(pollutant)] = value
+    for_all = by_pollutant.pop("", None)
     chosen = [_pollutant(name) for name in pollutants or []]
-    return load_settings(config, pollutants=chosen, threshold=named.pop("", None), thresholds=named, **given)
+    return load_settings(config, pollutants=chosen, threshold=for_all, thresholds=by_pollutant, **given)
 
 
 @contextmanager
@@ -377,7 +364,8 @@ def _output(out: str, *names: str) -> Iterator[str]:
     """The folder that `--out` names, once it is known that writing `names` there destroys nothing."""
     from airspark.store.out import output_folder
 
-    with output_folder(folder := _absolute([out])[0], names):
+    folder = resolved(out, os.getcwd())
+    with output_folder(folder, names):
         yield folder
 
 

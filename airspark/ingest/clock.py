@@ -1,5 +1,7 @@
-"""Which day a forecast is issued on."""
+"""The clock and the dates that users give: which day a forecast is issued on, and which are scored."""
 
+import re
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -12,6 +14,45 @@ from airspark.errors import InputError
 from airspark.ingest.dataset import DailyDataset
 
 _FURTHEST_AHEAD = timedelta(hours=14)  # of UTC
+
+
+@dataclass(frozen=True)
+class Period:
+    """The days to forecast, and the days between trainings (None for just one)."""
+
+    first: date
+    last: date
+    refit: int | None = None
+
+    @classmethod
+    def parse(cls, first: str, last: str, refit: str = "never") -> "Period":
+        every = re.fullmatch(r"never|([1-9]\d*)d?", refit.strip().lower())
+        if not every:
+            raise InputError(f"--refit is {refit!r}; write `never`, or days such as 30d")
+        since, until = parse_date("--from", first), parse_date("--to", last)
+        if since > until:
+            raise InputError(f"--from {since} is after --to {until}")
+        return cls(since, until, int(every[1]) if every[1] else None)
+
+    @property
+    def issue_days(self) -> range:
+        """From the eve of the first day, whose training sees all before it, to the eve of the last."""
+        return range(day_number(self.first) - 1, day_number(self.last))
+
+
+def parse_date(option: str, text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f"{option} is {text!r}; write a date such as 2024-06-30") from None
+
+
+def parse_date_or_time(option: str, text: str, examples: str) -> date | datetime:
+    kind = date if len(text.strip()) <= len("2024-06-30") else datetime
+    try:
+        return kind.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f"{option} is {text!r}; write {examples}") from None
 
 
 def now() -> datetime:
@@ -80,10 +121,7 @@ def _day_issued_by(moment: datetime, settings: Settings) -> int:
 
 
 def _parse(as_of: str) -> date:
-    try:
-        when = (date if len(as_of.strip()) <= 10 else datetime).fromisoformat(as_of.strip())
-    except ValueError:
-        raise InputError(f"--as-of is {as_of!r}; write 2024-06-30, 2024-06-30T11:00 or now") from None
+    when = parse_date_or_time("--as-of", as_of, "2024-06-30, 2024-06-30T11:00 or now")
     if not 1900 <= when.year <= now().year + 1:
         raise InputError(f"--as-of is {as_of!r}, which is not between 1900 and next year")
     return when

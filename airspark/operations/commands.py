@@ -14,8 +14,10 @@ from airspark.ingest.outlooks import update_outlooks
 from airspark.ingest.weather import fetch_weather
 from airspark.operations.gate import count_refusal, gate
 from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, replace_deliveries
+from airspark.operations.issue import issue_forecast
 from airspark.operations.job import Job, explain, start
-from airspark.operations.publish import issue_forecast, republish
+from airspark.operations.publish import last_publication, publish_and_print
+from airspark.operations.report_data import gather_again
 from airspark.operations.serving import add_version, rebuild_serving, train_candidate
 from airspark.operations.versions import settings_as_trained
 from airspark.readers.sources import Source
@@ -78,9 +80,9 @@ def forecast_step(settings: Settings, as_of: str | None = None) -> int:
 
 def report_step(settings: Settings) -> int:
     with start("report", settings_as_trained(Store(settings.store), settings), "publish") as job:
-        if not job.manifest.published:
-            raise InputError(f"the store {job.store.root} has no forecast yet: run `airspark forecast`")
-        republish(job, job.manifest.published)
+        publication = last_publication(job)
+        report, files = gather_again(job, publication)
+        publish_and_print(job, report, files, publication)
     return job.summary.status
 
 

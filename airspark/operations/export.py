@@ -5,15 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import filter as matching
 from functools import partial
+from itertools import groupby
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airspark.air.daily import SiteSeries
 from airspark.air.plausibility import Review, reviewed
 from airspark.air.standards import POLLUTANTS
+from airspark.cluster.mapper import Workers
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import DamagedFileError, InputError
@@ -24,27 +26,26 @@ from airspark.store.damage import damaged_files
 from airspark.store.files import read_table, remove, write_table
 from airspark.store.layout import Store
 from airspark.store.manifest import READINGS, Issue, Manifest, issues_that_count
+from airspark.store.outputs import last_issued
 from airspark.store.readings import Readings
 
-# One process writes this many readings in about the time that Spark would save.
-_ROWS_WITHOUT_SPARK = 30_000_000
+_READING_COST = 0.5  # Writing a reading takes as long as reading this many bytes of text.
 _DAYS_PER_FILE = 32
-_FORECAST_KEYS = ["site", "pollutant", "issued", "horizon"]
-
-Piece = Callable[[], pa.Table]
+_FORECAST_ORDER = ["site", "pollutant", "issued", "horizon"]
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table as functions, each of which makes some of its rows and can be sent to an executor."""
+    """A table in pieces. `rows` makes the rows of one of `pieces`, and can be sent to an executor."""
 
     schema: pa.Schema
-    pieces: Sequence[Piece]
-    is_large: bool = False
+    rows: Callable[[Any], pa.Table]
+    pieces: Sequence[Any]
+    cost: float = 0
 
     def piece(self, number: int) -> pa.Table:
         """With null in place of an empty text."""
-        table = self.pieces[number]().cast(self.schema)
+        table = self.rows(self.pieces[number]).cast(self.schema) if self.pieces else self.schema.empty_table()
         columns = [
             pc.if_else(pc.equal(c, ""), None, c) if c.type == pa.string() else c for c in table.columns
         ]
@@ -69,17 +70,16 @@ def file_pattern(name: str) -> str:
 def export(name: str, settings: Settings, out: str) -> None:
     """Write a table to the folder `out` as NAME-00000.parquet and so on, in place of an earlier export."""
     table = open_table(name, settings)
-    if not table.pieces:
-        table = Table(table.schema, [table.schema.empty_table])
-    names = [f"{name}-{number:05d}.parquet" for number in range(len(table.pieces))]
-    write, numbers = partial(_write, table, [f"{out}/{each}" for each in names]), range(len(names))
-    if table.is_large:
-        from airspark.cluster.session import connect
+    numbers = range(max(1, len(table.pieces)))  # An empty table gets a file too.
+    names = [f"{name}-{number:05d}.parquet" for number in numbers]
 
-        with connect(settings.master) as cluster:
-            counts = cluster.map(write, numbers, label=f"Exporting {name}")
-    else:
-        counts = list(map(write, numbers))
+    def write(number: int) -> int:
+        rows = table.piece(number)
+        write_table(f"{out}/{names[number]}", rows)
+        return len(rows)
+
+    with Workers(settings.master) as workers:
+        counts = workers.mapper(table.cost).map(write, numbers, label=f"Exporting {name}")
     found = set(matching(Store(out).names(""), file_pattern(name)))
     if not found.issuperset(names):
         raise InputError(
@@ -88,11 +88,6 @@ def export(name: str, settings: Settings, out: str) -> None:
     for earlier in found.difference(names):
         remove(f"{out}/{earlier}")
     notice(f"Wrote {sum(counts):,} rows of {name} to {out}")
-
-
-def _write(table: Table, urls: Sequence[str], number: int) -> int:
-    write_table(urls[number], rows := table.piece(number))
-    return len(rows)
 
 
 def _readings(store: Store, manifest: Manifest, settings: Settings) -> Table:
@@ -129,8 +124,8 @@ def _by_sites(
     readings: Readings, rows: Callable[[Iterable[SiteSeries]], pa.Table], schema: pa.Schema
 ) -> Table:
     batches = readings.network.chunks(readings.sites["site"])
-    pieces = [partial(lambda sites: rows(readings.load(sites)), batch) for batch in batches]
-    return Table(schema, pieces, readings.sites["rows"].sum() > _ROWS_WITHOUT_SPARK)
+    cost = _READING_COST * readings.sites["rows"].sum()
+    return Table(schema, lambda sites: rows(readings.load(sites)), list(batches), cost)
 
 
 def _forecasts(store: Store, manifest: Manifest, settings: Settings) -> Table:
@@ -141,23 +136,16 @@ def _forecasts(store: Store, manifest: Manifest, settings: Settings) -> Table:
     types = {field.name: pa.string() if field.type == pa.null() else field.type for field in latest.schema}
     types |= {"date": pa.date32(), "issued": pa.date32(), "issued_at": pa.timestamp("us")}
     schema = pa.schema(types | {"observed": pa.float64()})
-    groups: dict[int, list[Issue]] = {}
-    for issue in issues_that_count(manifest.issues):
-        groups.setdefault(issue.day // _DAYS_PER_FILE, []).append(issue)
-    return Table(schema, [partial(_last_issued, store.root, groups[key], schema) for key in sorted(groups)])
+    months = groupby(issues_that_count(manifest.issues), lambda issue: issue.day // _DAYS_PER_FILE)
+    root = store.root
 
+    def rows(issues: Sequence[Issue]) -> pa.Table:
+        frame = last_issued([_issued(root, issue).to_pandas() for issue in issues])
+        table = pa.Table.from_pandas(frame.sort_values(_FORECAST_ORDER), preserve_index=False)
+        columns = [table[name] if name in frame else pa.nulls(len(table)) for name in schema.names]
+        return pa.table(columns, schema.names)
 
-def _last_issued(root: str, issues: Sequence[Issue], schema: pa.Schema) -> pa.Table:
-    """A forecast that was issued twice counts as last issued."""
-    tables = []
-    for table in (_issued(root, issue) for issue in issues):
-        columns = [
-            table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names
-        ]
-        tables.append(pa.table(columns, schema.names).cast(schema))
-    table = pa.concat_tables(tables)
-    keys: pd.DataFrame = table.select(_FORECAST_KEYS).to_pandas()
-    return table.take(keys.drop_duplicates(keep="last").sort_values(_FORECAST_KEYS).index.to_numpy())
+    return Table(schema, rows, [list(issues) for _, issues in months])
 
 
 def _issued(root: str, issue: Issue) -> pa.Table:
@@ -176,10 +164,7 @@ def _svms(store: Store, manifest: Manifest, settings: Settings) -> Table:
     manifest = rebuild_for_reading(settings)
     models = records(store, manifest, dict(sorted(manifest.serving.items()))).values()
     by_region = [model.model_copy(update={"regions": [each]}) for model in models for each in model.regions]
-    return Table(
-        EXPORTED,
-        [partial(lambda one: next(exported_svms(one), EXPORTED.empty_table()), each) for each in by_region],
-    )
+    return Table(EXPORTED, lambda model: next(exported_svms(model), EXPORTED.empty_table()), by_region)
 
 
 def _deliveries(store: Store, manifest: Manifest, settings: Settings) -> Table:
@@ -188,7 +173,7 @@ def _deliveries(store: Store, manifest: Manifest, settings: Settings) -> Table:
     types |= dict.fromkeys(("size", "read", "kept"), pa.int64())
     schema = pa.schema(types | dict.fromkeys(("first_day", "last_day"), pa.date32()))
     rows = [dict(entry.delivery, status=entry.status) for entry in manifest.log]
-    return Table(schema, [lambda: pa.Table.from_pylist(rows, schema)])
+    return Table(schema, lambda rows: pa.Table.from_pylist(rows, schema), [rows])
 
 
 TABLES = {

@@ -15,8 +15,14 @@ from airspark.console import notice
 from airspark.errors import InputError
 from airspark.ingest import clock
 from airspark.operations.job import Job, start
-from airspark.operations.publish import gather, publish_report, with_bulletin
-from airspark.operations.report_data import SNAPSHOT, unpack
+from airspark.operations.publish import (
+    SNAPSHOT,
+    Files,
+    last_publication,
+    publish_report,
+    unpack,
+    with_bulletin,
+)
 from airspark.operations.versions import settings_as_trained
 from airspark.publish.bulletin import standing_overrides
 from airspark.report.data import ReportData
@@ -51,8 +57,7 @@ def override(
     if max(len(name), len(note)) > LONGEST_TEXT:
         raise InputError(f"--name and --note may each have up to {LONGEST_TEXT} characters")
     with start("override", settings_as_trained(Store(settings.store), settings), "publish") as job:
-        if not (published := job.manifest.published):
-            raise InputError(f"the store {job.store.root} has no forecast yet: run `airspark forecast`")
+        published = last_publication(job)
         report, files = _as_published(job, published)
         record = Override(
             area=area,
@@ -82,23 +87,23 @@ def override(
     return job.summary.status
 
 
-def _as_published(job: Job, published: Publication) -> tuple[ReportData, dict[str, bytes]]:
+def _as_published(job: Job, published: Publication) -> tuple[ReportData, Files]:
     folder = job.store.url(PUBLISHED, published.run)
     try:
         report = unpack(read_bytes(f"{folder}/{SNAPSHOT}"))
         files = {name: read_bytes(f"{folder}/{name}") for name in published.files}
     except (FileNotFoundError, BadZipFile, KeyError, ValueError):
+        from airspark.operations.report_data import gather_again  # which is slow to import
+
         notice("The last publication is of an earlier release, or damaged, so Spark starts to make it again.")
-        report, files = gather(job, published)
+        report, files = gather_again(job, published)
         return with_bulletin(job, report), files
     return replace(report, run=replace(report.run, published=clock.local_now(job.settings))), files
 
 
 def _row(bulletin: pd.DataFrame, area: str, day: date) -> pd.Series:
-    known = list(bulletin["area"].unique())
-    matches = (
-        [area] if area in known else [each for each in known if each.casefold() == area.strip().casefold()]
-    )
+    known, folded = list(bulletin["area"].unique()), area.strip().casefold()
+    matches = [area] if area in known else [each for each in known if each.casefold() == folded]
     if len(matches) != 1:
         near = known if len(known) <= _AREAS_LISTED else get_close_matches(area, known, _AREAS_LISTED, 0)
         raise InputError(f"the bulletin has no area {area!r}; it has {', '.join(map(repr, near)) or 'none'}")

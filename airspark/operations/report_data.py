@@ -1,32 +1,118 @@
-"""Gathers what the forecast report shows, from a bounded number of days."""
+"""Gathers what is published, for the page and the files, from a bounded number of days."""
 
-import io
-import json
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from typing import get_type_hints
-from zipfile import ZipFile
+from dataclasses import replace
+from statistics import mode
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
 from airspark.air.calendar import day_number, to_date, to_dates
+from airspark.air.scores import scores, tally
 from airspark.air.standards import Standard, get_standard
 from airspark.config import Settings
+from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
-from airspark.publish.bulletin import area_of
+from airspark.operations.job import Job
+from airspark.operations.publish import Files
+from airspark.operations.verify import has_hours, read_hours, verify, verify_hours
+from airspark.operations.versions import records
+from airspark.publish.bulletin import EVERYWHERE, area_of, areas
+from airspark.publish.files import sites_geojson
+from airspark.readers.reasons import RowCounts
 from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, RunFacts, hours_issued
+from airspark.spark.forecast import chances, published
+from airspark.spark.hourly_forecast import hourly_csv, join_hours
 from airspark.spark.model import Model
+from airspark.store.csv import csv_bytes
+from airspark.store.manifest import Publication
+from airspark.store.outputs import read_issued
 
 _CALENDAR_DAYS = 364
 _CALENDAR_VALUES = 400_000  # A large network's calendar is shorter, so the driver holds no more than this.
 _KEYS = ["site", "pollutant", "date"]
 _MONITOR_COLUMNS = ["site", "pollutant", "last_date", "cadence", "capture", "stuck_hours"]
 _DAY = pd.Timedelta(days=1)
+_PLACE = ["site", "name", "area", "latitude", "longitude"]
 
-SNAPSHOT = "report-data.zip"
-_OTHERS = "fields.json"
+
+def gather_again(job: Job, last: Publication) -> tuple[ReportData, Files]:
+    """The latest forecast as it was issued, in a report of the readings as they are now."""
+    issue = job.manifest.issues[-1]
+    days, models = job.days(issue.day), records(job.store, job.manifest, last.versions)
+    frame = read_issued(job.store, issue, days.sites).drop(columns=["version", "standard"])
+    return gather(job, days, frame, models, last)
+
+
+def gather(
+    job: Job, days: DailyDataset, frame: pd.DataFrame, models: dict[str, Model], publication: Publication
+) -> tuple[ReportData, Files]:
+    """The report's data, and the files that need the readings. An override copies those as they are."""
+    issue, standard = job.manifest.issues[-1], get_standard(job.settings.standard)
+    recent = verify(job, days, issue.day)
+    next_day = None if recent is None else recent[recent["horizon"] == 1].drop(columns="observed")
+    facts = _facts(job, days, publication)
+    hour_scores, files = verify_hours(job, days), {}
+    has_own_hours = has_hours(job.manifest, issue)
+    hours = read_hours(job.store, issue) if has_own_hours else join_hours([]).drop(columns="observed")
+    # An earlier hourly.csv is replaced even by an empty one, so that it cannot pass for today's.
+    if has_own_hours or "hourly.csv" in job.manifest.copies:
+        files = {"hourly.csv": hourly_csv(hours), "hourly_scores.csv": csv_bytes(hour_scores)}
+    report = gather_report(frame, days, issue.day, models, next_day, facts, job.settings, hourly=hours)
+    report = replace(report, zones=_area_zones(job, frame))
+    statuses = monitor_statuses(days.sites, days.summary, frame, issue.day, job.settings)
+    verified = frame[:0].assign(observed=0.0) if recent is None else recent
+    tables = {
+        "forecast.csv": published(frame),
+        "chances.csv": chances(frame, standard),
+        "areas.csv": areas(frame, standard),
+        "monitors.csv": statuses,
+        "rejected.csv": job.readings.rejected(),
+        "scores.csv": scores(tally(verified)),
+        "suspects.csv": days.suspects,
+    }
+    files |= {name: csv_bytes(table) for name, table in tables.items()}
+    return report, files | {"sites.geojson": sites_geojson(report, statuses.drop_duplicates("site"))}
+
+
+def _area_zones(job: Job, frame: pd.DataFrame) -> dict[str, str]:
+    """The time zone of most of each area's forecasts, which is empty if it is not known."""
+    zones = frame["site"].map(job.readings.network.zone_name).fillna("")
+    return {area: mode(own) for area, own in zones.groupby(frame["area"].replace("", EVERYWHERE))}
+
+
+def _facts(job: Job, days: DailyDataset, publication: Publication) -> RunFacts:
+    manifest = job.manifest
+    decisions = {name: decision for name, decision in manifest.decisions.items() if decision.gated}
+    outcomes = ", ".join(sorted({decision.outcome for decision in decisions.values()}))
+    total = RowCounts.total(manifest.deliveries)
+    return RunFacts(
+        published=clock.local_now(job.settings),
+        version=", ".join(map(str, sorted(set(publication.versions.values())))),
+        gate=outcomes.capitalize() or RunFacts.gate,
+        gate_notes={name: f"{decision.outcome}: {decision.reason}" for name, decision in decisions.items()},
+        skipped=manifest.versions[-1].skipped if manifest.versions else {},
+        rows=total.model_dump(exclude={"rejected"}),
+        rejected={reason: found.rows for reason, found in total.rejected.items() if found.rows},
+        set_aside=publication.set_aside,
+        simulated=days.simulated,
+    )
+
+
+def monitor_statuses(
+    sites: pd.DataFrame, monitors: pd.DataFrame, rows: pd.DataFrame, issue_day: int, settings: Settings
+) -> pd.DataFrame:
+    """monitors.csv: the state of every monitor, and a row for each site that has none."""
+    keys = ["site", "pollutant"]
+    late = rows.loc[rows["horizon"] == 1, [*keys, "late"]].astype({"late": float})
+    known = monitors[[*keys, "last_day"]].merge(late, "left", keys)
+    silent = np.where(issue_day - known["last_day"] > settings.nightly.retired_after, "retired", "silent")
+    known = known[keys].assign(
+        last_date=to_dates(known["last_day"]),
+        status=np.select([known["late"] == 0, known["late"] == 1], ["forecast", "late"], silent),
+    )
+    places = sites.assign(area=sites["site"].map(area_of(sites, settings)))[_PLACE]
+    return places.merge(known, "left", "site").fillna({"pollutant": "", "status": "no valid day"})
 
 
 def gather_report(
@@ -37,12 +123,11 @@ def gather_report(
     issued: pd.DataFrame | None,
     run: RunFacts,
     settings: Settings,
-    bulletin: pd.DataFrame | None = None,
     hourly: pd.DataFrame | None = None,
 ) -> ReportData:
     """`frame` is this run's forecast; `issued` has the earlier next-day rows of the last RECENT_DAYS.
 
-    `bulletin` and `hourly` are the rows of the files of those names.
+    `hourly` has the rows of hourly.csv.
     """
     standard, hourly = get_standard(settings.standard), pd.DataFrame() if hourly is None else hourly
     monitors = days.summary.assign(last_date=to_dates(days.summary["last_day"]))
@@ -65,7 +150,6 @@ def gather_report(
         verified=_verified(frame[:0] if issued is None else issued, recent),
         training=models,
         suspects=days.suspects,
-        bulletin=pd.DataFrame() if bulletin is None else _dated(bulletin),
         hourly=hourly,
         recent_hours=hours,
         open_meteo=settings.weather is not None,
@@ -117,31 +201,4 @@ def _dated(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _verified(issued: pd.DataFrame, observed: pd.DataFrame) -> pd.DataFrame:
-    issued = _dated(issued).drop(columns="observed", errors="ignore")
-    return issued.merge(observed.rename(columns={"value": "observed"}), on=_KEYS)
-
-
-def pack(report: ReportData) -> bytes:
-    """A zip with each frame as Parquet, and the other fields as JSON."""
-    content, others, kinds = io.BytesIO(), {}, get_type_hints(ReportData)
-    with ZipFile(content, "w") as archive:
-        for field in fields(report):
-            if isinstance(value := getattr(report, field.name), pd.DataFrame):
-                archive.writestr(f"{field.name}.parquet", value.to_parquet(index=False))
-            else:
-                others[field.name] = TypeAdapter(kinds[field.name]).dump_python(value, by_alias=True)
-        archive.writestr(_OTHERS, json.dumps(others, default=str))
-    return content.getvalue()
-
-
-def unpack(content: bytes) -> ReportData:
-    """Raises BadZipFile, KeyError or ValueError if it is damaged, or of a release with other fields."""
-    values, kinds = {}, get_type_hints(ReportData)
-    with ZipFile(io.BytesIO(content)) as archive:
-        others = json.loads(archive.read(_OTHERS))
-        for name in (field.name for field in fields(ReportData)):
-            if name in others:
-                values[name] = TypeAdapter(kinds[name]).validate_python(others[name])
-            else:
-                values[name] = pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet")))
-    return ReportData(**values)
+    return _dated(issued).merge(observed.rename(columns={"value": "observed"}), on=_KEYS)

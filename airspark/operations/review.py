@@ -1,12 +1,13 @@
 """`airspark readings`: an operator's word on some readings."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import datetime, time
 
 from airspark.air.plausibility import EVERY_SITE, Review, Verdict
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
+from airspark.ingest.clock import parse_date_or_time
 from airspark.operations.job import start
 from airspark.operations.versions import settings_as_trained
 from airspark.store.layout import Store
@@ -40,14 +41,9 @@ def review(
 
 
 def _hour(option: str, text: str, of_a_day: time) -> datetime:
-    text = text.strip()
-    try:
-        is_day = len(text) <= 10
-        when = (
-            datetime.combine(date.fromisoformat(text), of_a_day) if is_day else datetime.fromisoformat(text)
-        )
-    except ValueError:
-        raise InputError(f"{option} is {text!r}; write 2024-06-30 or 2024-06-30T23:00") from None
+    when = parse_date_or_time(option, text, "2024-06-30 or 2024-06-30T23:00")
+    if not isinstance(when, datetime):
+        return datetime.combine(when, of_a_day)
     if when.tzinfo:
         raise InputError(f"{option} is {text!r}; write the site's standard time, with no offset")
     return when.replace(minute=0, second=0, microsecond=0)

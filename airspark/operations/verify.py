@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import day_number, to_dates
-from airspark.air.scores import Tally, merge, scores, tally
+from airspark.air.scores import Tally, hourly_scores, hourly_tally, merge, scores, tally
 from airspark.air.standards import POLLUTANTS, Standard, get_standard
 from airspark.cluster.mapper import LocalExecutor, Workers
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
+from airspark.features.hours import hours_of
+from airspark.ingest.clock import Period
 from airspark.ingest.dataset import DailyDataset, updated_days
 from airspark.ingest.outlooks import read_outlooks
 from airspark.ingest.update import Sources
@@ -25,12 +27,11 @@ from airspark.publish.scores import print_scores, write_scores
 from airspark.readers.settings import Affects
 from airspark.report.backtest import verification_page
 from airspark.report.data import RECENT_DAYS
-from airspark.spark.backtest import Period
 from airspark.store.daily_index import DailyCache, Index
-from airspark.store.files import scratch_in, write_bytes
+from airspark.store.files import read_table, scratch_in, write_bytes
 from airspark.store.layout import Store
 from airspark.store.manifest import Issue, Manifest, issues_that_count
-from airspark.store.outputs import read_issued, read_scored, write_scored
+from airspark.store.outputs import last_issued, read_issued, read_scored, write_scored
 
 _KEYS = ["site", "pollutant", "date"]
 
@@ -40,7 +41,7 @@ FILES = ("bulletin.csv", "scores.csv", "area_scores.csv", "category_scores.csv",
 def verify(job: Job, days: DailyDataset, issue_day: int) -> pd.DataFrame | None:
     """Bring the scored copies up to date, and return the rows that forecast the last RECENT_DAYS."""
     earlier = [issue for issue in job.manifest.issues if issue.day < issue_day]
-    evidence = dict(zip((issue.run for issue in earlier), _evidence(job, earlier, issue_day), strict=True))
+    evidence = _evidence(job, earlier, issue_day)
     due = [issue for issue in earlier if issue.scored_on != evidence[issue.run]]
     scored = {}
     for issue, rows in with_observations(job.store, days, due, get_standard(job.settings.standard)):
@@ -66,12 +67,6 @@ def with_observations(
             yield issue, rows.assign(observed=of_standard(rows, standard)["observed"])
 
 
-def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """The rows of some issues that count. A forecast that was issued twice counts as last issued."""
-    rows = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
-    return rows.drop_duplicates([*_KEYS, "horizon"], keep="last")
-
-
 def of_standard(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """The rows that were issued under `standard`. Any that name none go by their unit."""
     named = rows.reindex(columns=["standard"])["standard"]
@@ -79,8 +74,8 @@ def of_standard(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     return rows[in_unit & (named.isna() | (named == standard.name))]
 
 
-def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> list[str]:
-    """For each issue, a digest that changes whenever its observations may have."""
+def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> dict[str, str]:
+    """For each issue's run, a digest that changes whenever its observations may have."""
     changes = [(e, days) for e in job.manifest.log if e.status == "held" for days in e.delivery.changed_days]
     names = np.array([entry.delivery.hash + entry.read_with for entry, _ in changes], dtype=object)
     first = np.array([days[0] for _, days in changes])
@@ -89,13 +84,13 @@ def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> list[str]:
     # The sites table joins sites and sets their days.
     if listed := job.readings.network.listed:
         read_as += hashlib.sha256(repr(listed).encode()).hexdigest()
-    digests = []
+    digests = {}
     for issue in issues:
         # A day's 8-hour statistic reaches into the days beside it, and may be known two days later.
         near = names[(last >= issue.day - 1) & (first <= issue.last_day + 1)]
         reviews = [each for each in job.manifest.reviews if each.bears_on(issue.day, issue.last_day)]
         text = f"{min(issue_day, issue.last_day + 2)} {read_as} {''.join(near)} {reviews}"
-        digests.append(hashlib.sha256(text.encode()).hexdigest()[:12])
+        digests[issue.run] = hashlib.sha256(text.encode()).hexdigest()[:12]
     return digests
 
 
@@ -107,6 +102,49 @@ def _recent(job: Job, issue_day: int) -> pd.DataFrame | None:
         return None
     rows = of_standard(last_issued(frames), get_standard(job.settings.standard))
     return rows[rows["date"].between(*to_dates([first, issue_day]))]
+
+
+def verify_hours(job: Job, days: DailyDataset) -> pd.DataFrame:
+    """The scores of the hours that were forecast in the last RECENT_DAYS. Other issues' hours are let go."""
+    issues, latest = job.manifest.issues, job.manifest.issues[-1]
+    counted = issues_that_count([each for each in issues if each.day >= latest.day - RECENT_DAYS])
+    kept = [each for each in counted if has_hours(job.manifest, each)]
+    # Of a day's issues, the last that was made from its earliest hour is verified.
+    by_day = {each.day: each for each in sorted(kept, key=lambda each: -(each.hours_delay or 0))}
+    needed = {each.run for each in (*by_day.values(), latest) if has_hours(job.manifest, each)}
+    let_go = {each.run for each in issues if each.hours_delay is not None} - needed
+    issues = tuple(
+        each.model_copy(update={"hours_delay": None}) if each.run in let_go else each for each in issues
+    )
+    job.transaction.change(issues=issues)
+    earlier = [each for each in by_day.values() if each.day < latest.day]
+    return hourly_scores(map(hourly_tally, _hours_with_observations(job, days, earlier, latest.day)))
+
+
+def has_hours(manifest: Manifest, issue: Issue) -> bool:
+    return issue.hours_delay is not None and issue.hours_path not in manifest.damaged
+
+
+def read_hours(store: Store, issue: Issue) -> pd.DataFrame:
+    return read_table(store.url(issue.hours_path)).to_pandas()
+
+
+def _hours_with_observations(
+    job: Job, days: DailyDataset, issues: Sequence[Issue], issue_day: int
+) -> Iterator[pd.DataFrame]:
+    """Each issue's rows up to the end of `issue_day`, by pollutant, beside the readings as they are now."""
+    if not issues:
+        return
+    sites, standard = pd.Index(days.summary["site"].unique()), get_standard(job.settings.standard)
+    span = range(issue_day - RECENT_DAYS, issue_day + 1)
+    wanted = {f"{pollutant}.hours" for pollutant in days.pollutants(job.settings)}
+    panel = days.grids.panel(list(sites), span, wanted.__contains__)
+    for issue in issues:
+        for pollutant, rows in of_standard(read_hours(job.store, issue), standard).groupby("pollutant"):
+            site = sites.get_indexer(rows["site"])
+            hour = rows["time"].to_numpy().astype("datetime64[h]").astype(np.int64) - span.start * 24
+            known = (site >= 0) & (hour < len(span) * 24)
+            yield rows[known].assign(observed=hours_of(panel, pollutant)[site[known], hour[known]])
 
 
 def verify_period(settings: Settings, period: Period, out: str) -> None:

@@ -1,10 +1,7 @@
 """Replaying past nights through the nightly job's own training and forecasting."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from datetime import date
 from typing import IO
 
 import pandas as pd
@@ -17,6 +14,7 @@ from airspark.cluster.session import connect
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
+from airspark.ingest.clock import Period
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.ingest.parse import read_sources
 from airspark.ingest.weather import fetch_weather
@@ -81,32 +79,6 @@ class HourlyFiles:
                 f"{row.pollutant}, hour by hour: MAE {row.mae:.4g} {row.unit}, against "
                 f"{row.persistence_mae:.4g} for the same hour yesterday."
             )
-
-
-@dataclass(frozen=True)
-class Period:
-    """The days to forecast, and the days between trainings (None for just one)."""
-
-    first: date
-    last: date
-    refit: int | None = None
-
-    @classmethod
-    def parse(cls, first: str, last: str, refit: str = "never") -> "Period":
-        every = re.fullmatch(r"never|([1-9]\d*)d?", refit.strip().lower())
-        if not every:
-            raise InputError(f"--refit is {refit!r}; write `never`, or days such as 30d")
-        period = cls(
-            parse_date("--from", first), parse_date("--to", last), int(every[1]) if every[1] else None
-        )
-        if period.first > period.last:
-            raise InputError(f"--from {period.first} is after --to {period.last}")
-        return period
-
-    @property
-    def issue_days(self) -> range:
-        """From the eve of the first day, whose training sees all before it, to the eve of the last."""
-        return range(day_number(self.first) - 1, day_number(self.last))
 
 
 def predictions(
@@ -196,10 +168,3 @@ def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, 
 
 def _runs(days: range, length: int) -> list[range]:
     return [days[start : start + length] for start in range(0, len(days), length)]
-
-
-def parse_date(option: str, text: str) -> date:
-    try:
-        return date.fromisoformat(text.strip())
-    except ValueError:
-        raise InputError(f"{option} is {text!r}; write a date such as 2024-06-30") from None

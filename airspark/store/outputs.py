@@ -1,7 +1,7 @@
 """The files that a run adds to a store, apart from readings and model arrays."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -76,6 +76,12 @@ def write_scored(transaction: Transaction, issue: Issue, frame: pd.DataFrame) ->
 
 def read_scored(store: Store, name: str) -> pd.DataFrame:
     return upgraded_rows(read_table(store.url(SCORED, name)).to_pandas())
+
+
+def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of some `issues_that_count`. A forecast that was issued twice counts as last issued."""
+    rows = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+    return rows.drop_duplicates(["site", "pollutant", "date", "horizon"], keep="last")
 
 
 def commit_publication(

@@ -11,6 +11,7 @@ import pytest
 
 from airspark import api
 from airspark.cli import main
+from airspark.cluster.mapper import DRIVER_COST
 from airspark.errors import DamagedFileError, InputError
 from airspark.operations import export as exporting
 from airspark.operations.commands import forecast_step
@@ -101,7 +102,7 @@ def test_a_forecast_that_was_issued_twice_is_exported_once(established):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_spark_gives_the_rows_that_are_exported(established, cluster, name, monkeypatch):
-    monkeypatch.setattr(exporting, "_ROWS_WITHOUT_SPARK", 0)
+    monkeypatch.setattr(exporting, "_READING_COST", DRIVER_COST)
     files = exported(established, name)
     rows = api.table(cluster.spark, str(established.store), name).collect()
     assert len(rows) > 0 and [row.asDict() for row in rows] == files.to_pylist()

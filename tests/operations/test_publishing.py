@@ -13,7 +13,8 @@ from airspark.air.standards import get_standard
 from airspark.cli import main
 from airspark.config import Settings
 from airspark.operations.commands import nightly
-from airspark.operations.publish import monitor_statuses, stale_data
+from airspark.operations.issue import stale_data
+from airspark.operations.report_data import monitor_statuses
 
 US = get_standard("us")
 AREAS = {"North, WA": ["simulated-0001", "simulated-0002"], "=1+1|<b>": ["simulated-0003"]}

@@ -1,0 +1,144 @@
+"""Issuing a forecast of the days and hours from the store's models, with the warnings that it needs."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+import pyarrow as pa
+
+from airspark.air.calendar import to_date
+from airspark.air.grid import ACTIVE_DAYS
+from airspark.air.standards import get_standard
+from airspark.config import Settings
+from airspark.errors import InputError
+from airspark.ingest.dataset import DailyDataset
+from airspark.ingest.suspects import alarms, input_warnings, surge_alarms
+from airspark.operations.job import Job
+from airspark.operations.publish import publish_and_print
+from airspark.operations.report_data import gather, monitor_statuses
+from airspark.operations.serving import versions_for
+from airspark.operations.versions import load_model
+from airspark.spark.forecast import forecast
+from airspark.spark.hourly_forecast import hourly_pieces, join_hours, latest_hours
+from airspark.spark.model import Model
+from airspark.store.files import write_table
+from airspark.store.manifest import Issue, Publication, Version
+from airspark.store.outputs import write_issued
+
+
+def issue_forecast(
+    job: Job,
+    days: DailyDataset,
+    issue_day: int,
+    as_of: str | None,
+    publish: bool = True,
+    from_latest_hour: bool = False,
+) -> None:
+    """Forecast and commit. Without `publish` the forecast is only kept, to be verified.
+
+    With `from_latest_hour`, the hours start from the latest readings, even those after the issue time.
+    """
+    with job.transaction.publishing():
+        versions = versions_for(job, issue_day if as_of else None)
+        models = {name: load_model(job.store, version, name) for name, version in versions.items()}
+        frame = forecast(job.forecaster(days), days, models, [issue_day], job.settings)
+        frame = frame.drop(columns="observed", errors="ignore")
+        _check_readings(job, days, issue_day)
+        if frame.empty and as_of != "now":
+            raise InputError(f"no site has a valid value in the 30 days up to {to_date(issue_day)}")
+        _check_freshness(job, days, frame, versions, issue_day, as_of == "now")
+        if job.manifest.held:
+            job.warn("A rollback holds the model; end it with `airspark models rollback --release`.")
+        numbers = {name: version.number for name, version in versions.items()}
+        version = frame["pollutant"].map(numbers).astype("Int64")
+        standard = get_standard(job.settings.standard)
+        write_issued(job.transaction, frame.assign(version=version, standard=standard.name))
+        issue = Issue(run=job.transaction.run, day=issue_day, last_day=issue_day + job.settings.horizons)
+        issue = _issue_hours(job, days, models, issue, as_of, from_latest_hour)
+        earlier = job.manifest.issues
+        if not publish:
+            # The last issue is the published one.
+            issue = issue.model_copy(update={"made_up": True})
+            job.transaction.change(issues=(*earlier[:-1], issue, earlier[-1]))
+            job.transaction.commit()
+            return
+        job.transaction.change(issues=(*earlier, issue))
+        publication = Publication(
+            run=job.transaction.run,
+            versions=numbers,
+            warnings=tuple(job.summary.warnings),
+            set_aside=job.summary.set_aside,
+        )
+        report, files = gather(job, days, frame, models, publication)
+        publish_and_print(job, report, files, publication)
+
+
+def _issue_hours(
+    job: Job,
+    days: DailyDataset,
+    models: Mapping[str, Model],
+    issue: Issue,
+    as_of: str | None,
+    from_latest_hour: bool,
+) -> Issue:
+    """Forecast the hours and keep them, if the models have any."""
+    regions, delay = [region for model in models.values() for region in model.regions], 0
+    if not (job.settings.hourly and any(region.hourly for region in regions)):
+        return issue
+    if from_latest_hour:
+        days, delay = latest_hours(days, issue.day, job.settings, as_of)
+    rows = join_hours(hourly_pieces(job.forecaster(days), days, models, [issue.day], job.settings, delay))
+    table = pa.Table.from_pandas(rows.drop(columns="observed"), preserve_index=False)
+    write_table(job.store.url(issue.hours_path), table)
+    return issue.model_copy(update={"hours_delay": delay})
+
+
+def _check_readings(job: Job, days: DailyDataset, issue_day: int) -> None:
+    surges = surge_alarms(days.grids, days.summary, issue_day, job.manifest.reviews, job.settings)
+    for alarm in (*surges, *alarms(days.suspects, days.summary, issue_day)):
+        job.warn(alarm.text, stale=alarm.feed_in_doubt)
+    for text in input_warnings(days.grids.tiles, issue_day):
+        job.warn(text)
+
+
+def _check_freshness(
+    job: Job,
+    days: DailyDataset,
+    frame: pd.DataFrame,
+    versions: Mapping[str, Version],
+    issue_day: int,
+    is_now: bool,
+) -> None:
+    """A forecast of the past is never stale, but it still names a pollutant that it lacks."""
+    statuses = monitor_statuses(days.sites, days.summary, frame, issue_day, job.settings)
+    answered = set(frame["pollutant"])
+    for pollutant, text in stale_data(statuses, job.settings):
+        if is_now or pollutant not in answered:
+            job.warn(text, stale=is_now)
+    for pollutant in sorted(answered.intersection(versions)):
+        trained = versions[pollutant].issue_day
+        if is_now and issue_day - trained > job.settings.nightly.max_model_age:
+            job.warn(f"The {pollutant} model is stale: trained up to {to_date(trained)}.", stale=True)
+
+
+def stale_data(statuses: pd.DataFrame, settings: Settings) -> Iterator[tuple[str, str]]:
+    """Each pollutant whose monitors, but for the retired, are mostly late or silent; and its warning."""
+    found = dict(list(statuses[statuses["pollutant"] != ""].groupby("pollutant")))
+    any_forecast = statuses["status"].isin(["forecast", "late"]).any()
+    if not found and not settings.pollutants:
+        yield "", "The data is stale: no site has a valid day of any pollutant."
+    for pollutant in sorted({*found, *settings.pollutants}):
+        if pollutant not in found:
+            yield pollutant, f"The {pollutant} data is stale: no site has a valid day, so it has no forecast."
+            continue
+        monitors = found[pollutant]
+        if (monitors["status"] != "retired").any():
+            monitors = monitors[monitors["status"] != "retired"]
+        elif pollutant not in settings.pollutants and any_forecast:
+            continue
+        behind = monitors[monitors["status"] != "forecast"]
+        if len(behind) > len(monitors) / 2:
+            late = int((behind["status"] == "late").sum())
+            counts = {"are late": late, f"have been silent for over {ACTIVE_DAYS} days": len(behind) - late}
+            said = " and ".join(f"{n} of {len(monitors)} sites {what}" for what, n in counts.items() if n)
+            last = f"typically the last valid day is {behind['last_date'].median():%Y-%m-%d}"
+            yield pollutant, f"The {pollutant} data is stale: {said}; {last}."

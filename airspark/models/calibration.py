@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri
 
 from airspark.models.distribution import LOGITS, Distribution, logistic
 from airspark.models.examples import Cases, Examples
@@ -14,8 +13,6 @@ EVENT_DATES_TO_STACK = 30
 USUAL_CUT = 0.35
 _CUT_RANGE = (0.15, 0.5)
 _ALERTS_PER_EVENT = 1.1
-
-_FACTOR = np.linspace(-6, 6, 61)
 
 
 class ResidualModel(NamedTuple):
@@ -154,20 +151,3 @@ def correlation_ratio(
     present[site, day - day.min()], table[site, day - day.min()] = 1, scores
     products, pairs = table @ table.T, present @ present.T
     return float((products * site_correlation).sum() / ((pairs * site_correlation**2).sum() + 1e-9))
-
-
-def chance_of_any(probability: np.ndarray, correlation: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """For each group, numbered from 0, the chance that any of its rows has an event.
-
-    A one-factor Gaussian copula: rows are independent, given a factor that explains the share
-    `correlation` of each row's variance.
-    """
-    bound, loading, rest = -ndtri(probability), np.sqrt(correlation), np.sqrt(1 - correlation)
-    weights = np.exp(-(_FACTOR**2) / 2)
-    none = sum(
-        weight * np.exp(np.bincount(group, log_ndtr((bound - loading * factor) / rest)))
-        for factor, weight in zip(_FACTOR, weights / weights.sum(), strict=True)
-    )
-    highest = np.zeros(group.max(initial=-1) + 1)
-    np.maximum.at(highest, group, probability)
-    return np.maximum(1 - none, highest)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from airspark.air.calendar import to_date
 from airspark.config import Settings
@@ -50,7 +50,7 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
         add_outlooks(job, until)
         days, issue_day = _days(job, until)
         days.require_whole()
-        _train_without_gate(job, days, issue_day, "run")
+        _train_without_gate(job, days, issue_day, "accepted", "trained by `run`, with no gate")
         issue_forecast(job, days, issue_day, as_of)
     return job.summary.status
 
@@ -61,7 +61,8 @@ def train_step(settings: Settings, as_of: str | None = None) -> int:
         until = clock.issue_day(as_of, settings)
         commit_outlooks(job, until)
         days, issue_day = _days(job, until)
-        _train_without_gate(job, days, issue_day, "train")
+        # Training by hand is how an operator overrules the gate.
+        _train_without_gate(job, days, issue_day, "accepted", "trained by `train`, with no gate")
         job.transaction.commit()
         state = "held back by the rollback" if job.manifest.held else "serving"
         notice(f"Trained version {job.summary.version}, now {state}.")
@@ -104,19 +105,22 @@ def commit_outlooks(job: Job, until: int | None) -> None:
 
 
 def _days(job: Job, until: int | None) -> tuple[DailyDataset, int]:
+    """The daily table and the issue day, which without `until` follows from the readings and the clock."""
     days = job.days(until)
     if until is not None:
         return days, until
     issue_day = clock.latest_issue_day(days, job.settings)
-    return days if issue_day == days.issue_day() else job.days(issue_day), issue_day
+    if issue_day != days.issue_day():
+        days = job.days(issue_day)
+    return days, issue_day
 
 
-def _train_without_gate(job: Job, days: DailyDataset, issue_day: int, command: str) -> None:
-    """Training by hand skips the gate: it is how an operator overrules it."""
+def _train_without_gate(
+    job: Job, days: DailyDataset, issue_day: int, outcome: Literal["accepted", "held"], reason: str
+) -> None:
     candidate = train_candidate(job, days, issue_day)
-    reason = f"trained by `{command}`, with no gate"
     decisions = {
-        name: Decision(outcome="accepted", reason=reason, gated=False, skill=model.skill)
+        name: Decision(outcome=outcome, reason=reason, gated=False, skill=model.skill)
         for name, model in candidate.models.items()
     }
     add_version(job, candidate, decisions)
@@ -153,9 +157,8 @@ def ingest_inputs(job: Job) -> None:
             found |= {source.path: source for source in find_inputs([pattern], job.settings)}
         except InputError as error:
             job.set_aside(pattern, str(error))
-    for failure in add_changed(
-        job, sorted(found.values(), key=lambda source: (source.modified, source.path))
-    ):
+    oldest_first = sorted(found.values(), key=lambda source: (source.modified, source.path))
+    for failure in add_changed(job, oldest_first):
         job.set_aside(failure.path, failure.message)
     if not job.manifest.deliveries and not job.log.broken():
         raise InputError(f"no readings could be read from {', '.join(job.settings.inputs)}")
@@ -208,14 +211,11 @@ def is_past(job: Job, issue_day: int) -> bool:
 
 def make_up_night(job: Job, days: DailyDataset, issue_day: int, as_of: str) -> None:
     """Train and forecast as that night would have, and leave the newer model and forecast in place."""
-    candidate, before = train_candidate(job, days, issue_day), job.manifest.decisions
-    decisions = {
-        name: Decision(outcome="held", reason="trained for a past night", gated=False, skill=model.skill)
-        for name, model in candidate.models.items()
-    }
-    add_version(job, candidate, decisions)
-    job.transaction.change(decisions=before)
-    job.transaction.assume(serving=dict.fromkeys(candidate.models, job.manifest.versions[-1].number))
+    decisions = job.manifest.decisions
+    _train_without_gate(job, days, issue_day, "held", "trained for a past night")
+    job.transaction.change(decisions=decisions)
+    version = job.manifest.versions[-1]
+    job.transaction.assume(serving=dict.fromkeys(version.decisions, version.number))
     with job.transaction.publishing():
         published = [issue.day for issue in job.manifest.issues[-1:]]
         is_old = _is_overtaken(job, issue_day, published)
@@ -251,11 +251,11 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
         sites = len(job.readings.sites)
         job.transaction.commit()
         rebuild_serving(job)
-        _report(job, sites)
+        _describe_store(job, sites)
     return job.summary.status
 
 
-def _report(job: Job, sites: int) -> None:
+def _describe_store(job: Job, sites: int) -> None:
     manifest = job.manifest
     notice(
         f"{job.store.root} holds {len(manifest.deliveries):,} deliveries of {sites:,} sites, "

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_ndtr, ndtri
 
 from airspark.air.calendar import day_number, to_date, to_dates
 from airspark.air.standards import Standard
 from airspark.config import Settings
-from airspark.models.calibration import chance_of_any
 from airspark.models.distribution import SUREST
 from airspark.store.manifest import Override
 
 EVERYWHERE = "all"  # the area of the sites that have none
 KEYS = ["area", "date", "horizon"]
 
+_FACTOR = np.linspace(-6, 6, 61)  # the values that `chance_of_any` sums over
 _AREA_KEYS = ["area", "date", "pollutant", "horizon"]
 _AREA_COLUMNS = [
     *_AREA_KEYS, "site", "forecast", "unit", "aqi", "category", "probability", "alert", "sites",
@@ -209,3 +210,20 @@ def _explained(table: pd.DataFrame, standard: Standard) -> pd.DataFrame:
         passed[at] = standard.level_passed(pollutant, table["forecast"].to_numpy()[at])
     advice = np.array([*(category.advice for category in standard.categories), ""], object)
     return table.assign(level_passed=passed, advice=advice[standard.levels_named(table["warn_category"])])
+
+
+def chance_of_any(probability: np.ndarray, correlation: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """For each group, numbered from 0, the chance that any of its rows has an event.
+
+    A one-factor Gaussian copula: rows are independent, given a factor that explains the share
+    `correlation` of each row's variance.
+    """
+    bound, loading, rest = -ndtri(probability), np.sqrt(correlation), np.sqrt(1 - correlation)
+    weights = np.exp(-(_FACTOR**2) / 2)
+    none = sum(
+        weight * np.exp(np.bincount(group, log_ndtr((bound - loading * factor) / rest)))
+        for factor, weight in zip(_FACTOR, weights / weights.sum(), strict=True)
+    )
+    highest = np.zeros(group.max(initial=-1) + 1)
+    np.maximum.at(highest, group, probability)
+    return np.maximum(1 - none, highest)

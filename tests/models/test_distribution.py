@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from airspark.models.calibration import USUAL_CUT, ResidualModel, alert_cut, chance_of_any, correlation_ratio
+from airspark.models.calibration import USUAL_CUT, ResidualModel, alert_cut, correlation_ratio
 from airspark.models.distribution import LOGITS, Distribution, logistic
+from airspark.publish.bulletin import chance_of_any
 
 SHARES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 

@@ -142,9 +142,8 @@ class SVMEnsembleClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(target)
         self.classes_, codes = np.unique(target, return_inverse=True)
         if (count := len(self.classes_)) != 2:
-            raise ValueError(
-                f"Only binary classification is supported. y has {count} class{'es' * (count > 1)}."
-            )
+            found = "1 class" if count == 1 else f"{count} classes"
+            raise ValueError(f"Only binary classification is supported. y has {found}.")
         return codes == 1
 
     def _split(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -20,6 +20,7 @@ from airspark.ingest.parse import read_files
 from airspark.models.committee import paper_weights
 from airspark.models.fuzzy import fit_clusters, squared_distances
 from airspark.models.nets import Lockstep, initial_nets, join_nets, shuffled_order
+from airspark.readers.grids.fields import relative_humidity
 from airspark.report import words
 from airspark.report.page import Section, folded, page, table, warning
 from airspark.report.plots import bars, lines
@@ -80,7 +81,7 @@ def daily_means(pollutant: str, series: SiteSeries) -> pd.DataFrame:
     The `wind_direction` column holds the index. `complete` marks days that needed little interpolation.
     """
     hours = {name: _hours(series, name) for name in (pollutant, *WEATHER, "dew_point")}
-    derived = _relative_humidity(hours["temperature"], hours.pop("dew_point"))
+    derived = relative_humidity(hours["temperature"], hours.pop("dew_point"))
     hours["humidity"] = np.where(np.isnan(hours["humidity"]), derived, hours["humidity"])
     hours["wind_direction"] = 1 + np.sin(np.radians(hours["wind_direction"]) + np.pi / 4)
     days = series.first_day + np.arange(series.days)
@@ -108,12 +109,6 @@ def _hours(series: SiteSeries, variable: str) -> np.ndarray:
     return np.where(np.isnan(hourly).all(axis=1, keepdims=True), published[:, None], hourly).ravel()
 
 
-def _relative_humidity(temperature: np.ndarray, dew_point: np.ndarray) -> np.ndarray:
-    """The Magnus approximation."""
-    actual, saturated = (np.exp(17.625 * t / (243.04 + t)) for t in (dew_point, temperature))
-    return np.minimum(100 * actual / saturated, 100)
-
-
 def _to_unit(values: np.ndarray, training: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spread = np.ptp(values[training], axis=0)
     spread = np.where(spread > 0, spread, 1)
@@ -137,10 +132,8 @@ def grid(study: StudySettings) -> list[list[Cell]]:
         Cell(SAME_STEP),
         *(Cell(RESCALED, rate, None, PAPERS_B) for rate in study.rates),
     ]
-    batches: dict[float | None, list[Cell]] = {}
-    for cell in dict.fromkeys(cells):
-        batches.setdefault(cell.b, []).append(cell)
-    return list(batches.values())
+    cells = list(dict.fromkeys(cells))
+    return [[cell for cell in cells if cell.b == b] for b in dict.fromkeys(cell.b for cell in cells)]
 
 
 def step_sizes(cell: Cell, x: np.ndarray) -> np.ndarray:

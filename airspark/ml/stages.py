@@ -35,8 +35,6 @@ Settings = TypeVar("Settings", bound=BaseModel)
 _VALUES_AT_ONCE = 2_000_000
 _PAIR = "first double, last double"
 
-Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
 
 class Stage(
     HasFeaturesCol, HasLabelCol, HasPredictionCol, HasSeed, DefaultParamsReadable, DefaultParamsWritable
@@ -160,7 +158,7 @@ def with_predictions(
     features: Column,
     width: int,
     site: Column,
-    predict: Predict,
+    predict: Callable[[np.ndarray, np.ndarray], np.ndarray],
     outputs: Callable[[Column, Column], Mapping[str, Column]],
 ) -> DataFrame:
     """Add `outputs` of the first and last columns of `predict(x, sites)`. An output named "" is left out."""

@@ -60,14 +60,11 @@ class AlertRecord(NamedTuple):
         return ours < theirs
 
     def __str__(self) -> str:
+        alarms, theirs = words.count(self.false_alarms, "false alarm"), f"{self.persistence_false_alarms:,}"
         if not self.events:
-            alarms = words.count(self.false_alarms, "false alarm")
-            return f"gave {alarms}, with no events; persistence {self.persistence_false_alarms:,}"
-        return (
-            f"caught {self.hits:,} of {words.count(self.events, 'event')} with "
-            f"{words.count(self.false_alarms, 'false alarm')}; "
-            f"persistence {self.persistence_hits:,} with {self.persistence_false_alarms:,}"
-        )
+            return f"gave {alarms}, with no events; persistence {theirs}"
+        caught = f"caught {self.hits:,} of {words.count(self.events, 'event')} with {alarms}"
+        return f"{caught}; persistence {self.persistence_hits:,} with {theirs}"
 
 
 def beside_persistence(scores: pd.DataFrame) -> pd.DataFrame:

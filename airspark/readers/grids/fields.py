@@ -159,7 +159,7 @@ def as_outlook(fields: Iterable[Field], sites: Sequence[str]) -> pd.DataFrame:
         if stamps in angles:
             columns |= _earth_winds(columns, angles[stamps])
         if "humidity" not in columns and {"temperature", "dew_point"} <= columns.keys():
-            columns["humidity"] = _humidity(columns["temperature"], columns["dew_point"])
+            columns["humidity"] = relative_humidity(columns["temperature"], columns["dew_point"])
         named = dict(zip(("issued", "time", "since", "hours", "delay"), stamps, strict=True))
         pieces.append(pd.DataFrame({"site": sites, "offset": 0, "issued_offset": 0, **named, **columns}))
     if not pieces:
@@ -196,7 +196,7 @@ def _earth_winds(columns: dict[str, np.ndarray], angle: np.ndarray) -> dict[str,
     return {"west_wind": wind.real, "south_wind": wind.imag}
 
 
-def _humidity(temperature: np.ndarray, dew_point: np.ndarray) -> np.ndarray:
+def relative_humidity(temperature: np.ndarray, dew_point: np.ndarray) -> np.ndarray:
     """By Magnus's formula."""
     saturated, actual = (np.exp(17.625 * each / (243.04 + each)) for each in (temperature, dew_point))
     return np.minimum(100 * actual / saturated, 100)

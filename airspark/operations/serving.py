@@ -25,9 +25,9 @@ from airspark.operations.job import Job, explain, start
 from airspark.operations.versions import records, settings_of
 from airspark.spark.model import BINDING_SETTINGS, Model
 from airspark.spark.train import Trained, train
-from airspark.store.damage import damaged_model_files, held_parts
+from airspark.store.damage import damaged_model_files
 from airspark.store.layout import Store, first_run
-from airspark.store.manifest import OUTLOOKS, READINGS, Decision, Delivery, Manifest, Version
+from airspark.store.manifest import OUTLOOKS, READINGS, Decision, Delivery, Manifest, Version, parts_of
 from airspark.store.outlooks import Outlooks
 from airspark.store.outputs import (
     PROVENANCE,
@@ -185,7 +185,7 @@ def _rebuilt(job: Job, version: Version) -> Version:
         settings = Settings.model_validate(settings_of(recipe) | places | {"thresholds": thresholds})
         hashes = recipe.deliveries
         reviews = job.manifest.reviews if recipe.reviews is None else recipe.reviews
-    job.check(held_parts(job.manifest))
+    job.check(parts_of(job.log.held))
     deliveries = _what_is_left(job.manifest, hashes)
     days = days_of(job, version, deliveries, settings, reviews)
     name = f"{job.transaction.run}-of-{first_run(version.run)}"

@@ -21,11 +21,6 @@ def damaged_files(store: Store, manifest: Manifest) -> frozenset[str]:
     return frozenset(unsound(store, (path for path in in_use.paths() if path.endswith(".parquet"))))
 
 
-def held_parts(manifest: Manifest) -> list[Part]:
-    """Those of the readings that count, oldest first."""
-    return parts_of(manifest.deliveries)
-
-
 def share_in_turn(deliveries: Iterable[Delivery], day: int) -> list[Part]:
     """The parts to check on a day, so that all get their turn."""
     shares = list(runs({part: part.rows for part in parts_of(deliveries)}, SHARE_ROWS))

@@ -65,8 +65,9 @@ class RebuiltStore(Store):
 def _with_runs(store: Store, manifest: Manifest) -> Manifest:
     """`manifest`, with what the runs that it does not know have left."""
     summaries = _summaries(store)
-    versions = {version.number: version for version in (*_versions(store, summaries), *manifest.versions)}
-    versions = {n: each for n, each in sorted(versions.items()) if each.run in store.names(MODELS)}
+    known = [version for version in manifest.versions if version.run in store.names(MODELS)]
+    by_number = {version.number: version for version in (*_versions(store, summaries), *known)}
+    versions = dict(sorted(by_number.items()))
     accepted = {name: n for n, each in versions.items() for name in each.decisions if each.accepted(name)}
     serving = accepted | {name: n for name, n in manifest.serving.items() if manifest.held and n in versions}
     issues = tuple(_issues(store, manifest, summaries))

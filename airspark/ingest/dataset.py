@@ -10,7 +10,7 @@ from airspark.air.calendar import to_dates
 from airspark.air.grid import delay
 from airspark.air.plausibility import Review
 from airspark.air.standards import POLLUTANTS, get_standard
-from airspark.cluster.mapper import Mapper
+from airspark.cluster.mapper import DRIVER_COST, LocalExecutor, Mapper
 from airspark.config import Settings
 from airspark.console import warn
 from airspark.errors import InputError
@@ -54,16 +54,13 @@ class DailyDataset:
     def observed(self, first_day: int, last_day: int) -> pd.DataFrame:
         """Valid daily values as site, pollutant, date and value. On the driver: for short spans only."""
         sites = np.array(self.summary["site"].unique(), object)
-        panel = self.grids.panel(
-            list(sites), range(first_day, last_day + 1), lambda name: name.endswith(".value")
-        )
+        days = range(first_day, last_day + 1)
+        panel = self.grids.panel(list(sites), days, lambda name: name.endswith(".value"))
         pollutants = [name for name in POLLUTANTS if f"{name}.value" in panel.columns] or POLLUTANTS[:1]
         values = np.stack([panel[f"{name}.value"] for name in pollutants], dtype=np.float64)
         pollutant, site, day = np.nonzero(~np.isnan(values))
         names = {"site": sites[site], "pollutant": np.array(pollutants, object)[pollutant]}
-        return pd.DataFrame(
-            {**names, "date": to_dates(first_day + day), "value": values[pollutant, site, day]}
-        )
+        return pd.DataFrame(names).assign(date=to_dates(first_day + day), value=values[pollutant, site, day])
 
 
 def build_days(
@@ -80,7 +77,11 @@ def build_days(
     outlooks = outlooks or read_outlooks(cluster, readings.network, f"{folder}/outlooks", settings)
     sources = Sources(readings, outlooks, reviews, sites=sites)
     cache = DailyCache(f"{folder}/daily", "tile", Index())
-    return updated_days(lambda _: cluster, cache, sources, settings, folder, until)
+
+    def mapper_for(cost: float) -> Mapper:
+        return cluster if cost > DRIVER_COST else LocalExecutor()
+
+    return updated_days(mapper_for, cache, sources, settings, folder, until)
 
 
 def updated_days(
@@ -109,7 +110,9 @@ def updated_days(
         announce_unused(sources.readings, set(summary["site"]))
     days = DailyDataset(grids, sources.readings.sites, summary, failed)
     _check_choices(days, settings)
-    day = until if until is not None else days.issue_day() if len(summary) else 0
+    day = until
+    if day is None:
+        day = days.issue_day() if len(summary) else 0
     summary["capture"] = capture(summary, day) if len(summary) else 0.0
     # A feed whose readings are mostly impossible moves the issue day back, so later suspects count too.
     month = range(day - LISTED_DAYS + 1, day + (1 if until is not None else LISTED_DAYS))

@@ -5,7 +5,7 @@ outlooks   -> (checks) -> outlook, held-outlook
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -65,6 +65,7 @@ _FIRST_OUTLOOKS = 8
 
 MapperFor = Callable[[float], Mapper]  # chooses by the work's cost
 Unread = dict[str, str]  # why each site could not be read
+_Write = Callable[[Tiles, int], Unread | None]  # writes one block
 
 
 @dataclass(frozen=True)
@@ -82,88 +83,85 @@ class Sources:
 
 def update(cache: DailyCache, sources: Sources, settings: Settings, mapper_for: MapperFor) -> Unread:
     """Update `cache.index`. Returns why each site that could not be read was left out."""
-    network, positions = sources.readings.network, positions_of(sources.readings)
-    shifts = SHIFTS if len(positions) <= _SHIFT_UP_TO_SITES else ()
-    shape = settings.digest(Affects.DAYS), shifts
-    old = cache.index
-    if old.key != _key(shape, old.blocks, sources.readings) or _is_overgrown(old.blocks, network):
+    readings, old = sources.readings, cache.index
+    if old.key != _key(old.blocks, readings, settings) or _is_overgrown(old.blocks, readings.network):
         old = Index()
-    blocks = _with_new_sites(old.blocks, _sites(sources), network)
+    blocks = _with_new_sites(old.blocks, _sites(sources), readings.network)
     tiles = Tiles(cache.folder, cache.prefix, blocks, dict(old.tiles))
-    index = Index(
-        key=_key(shape, blocks, sources.readings),
-        blocks=blocks,
-        reading_inputs=_reading_inputs(sources),
-        outlook_inputs=_outlook_inputs(sources),
-    )
+    writer, unread = _Writer(tiles, sources, settings, mapper_for), Unread()
+    reading_inputs, outlook_inputs = _reading_inputs(sources), _outlook_inputs(sources)
 
-    unread, every_block = Unread(), range(len(blocks))
-    if stale := index.reading_inputs.changed_since(old.reading_inputs):
-        # A delivery's days are those of its own time stamps, which may be a day off standard time.
-        slack = 1 if network.offsets else 0
-        days = widened(stale, slack)
-        readings = sources.readings.only(_from_day(sources.readings.deliveries, days.start - slack))
-        sources.check(readings.reader.parts)
-        rows = sum(part.rows for part in readings.reader.parts)
-        unread = _run(
-            partial(_write_series, days, readings),
-            tiles,
-            every_block,
-            rows,
-            mapper_for,
-            "Reading each site's series",
-        )
+    if stale := reading_inputs.changed_since(old.reading_inputs):
+        unread = writer.series(stale)
+        writer.grid(stale, share=len(stale) / max(len(stale), len(reading_inputs.changed_since(Inputs()))))
         if unread:  # The next update will miss this input, and so try these days again.
-            index.reading_inputs.first_days["unread"] = stale.start
-
-        days = widened(days, _READING_REACH_DAYS)
-        stations = {site: network.weather_station(site) for site in tiles.rows}
-        write = partial(_write_grid, days, positions, stations, sources.reviews, shifts, settings)
-        share = len(days) / max(len(days), len(index.reading_inputs.changed_since(Inputs())))
-        _run(
-            write,
-            tiles,
-            every_block,
-            share * sum(network.rows.values()),
-            mapper_for,
-            "Computing daily values",
-        )
+            reading_inputs.first_days["unread"] = stale.start
 
     # An outlook may serve a new site on any day of the past.
     grown = [block for block, sites in enumerate(blocks) if [sites] != old.blocks[block : block + 1]]
-    others = [block for block in every_block if block not in grown]
+    others = [block for block in range(len(blocks)) if block not in grown]
     for chosen, done in ((others, old.outlook_inputs), (grown, Inputs())):
-        if chosen and (stale := index.outlook_inputs.changed_since(done)):
-            _update_outlooks(tiles, chosen, stale, sources, settings, mapper_for)
+        if chosen and (stale := outlook_inputs.changed_since(done)):
+            writer.outlook(stale, chosen)
 
-    index.tiles = sorted(tiles.files.items())
-    cache.index = index
+    cache.index = Index(
+        key=_key(blocks, readings, settings),
+        blocks=blocks,
+        reading_inputs=reading_inputs,
+        outlook_inputs=outlook_inputs,
+        tiles=sorted(tiles.files.items()),
+    )
     return unread
 
 
-def _update_outlooks(
-    tiles: Tiles,
-    blocks: Sequence[int],
-    stale: range,
-    sources: Sources,
-    settings: Settings,
-    mapper_for: MapperFor,
-) -> None:
-    days = widened(stale, 2 * _OUTLOOK_REACH_DAYS)
-    # The other files of a run bear on a row's length and rain, so more are loaded.
-    deliveries = _from_day(sources.outlooks.deliveries, days.start - 3 * _OUTLOOK_REACH_DAYS - HISTORY_DAYS)
-    sources.check_outlooks(part for delivery in deliveries for part in delivery.parts)
-    outlooks = Outlooks(sources.outlooks.reader.folder, deliveries, sources.readings.network, settings)
-    sites = sum(len(tiles.blocks[block]) for block in blocks)
-    rows = sites * (10_000 + 100 * len(days))  # so many readings take as long to load
-    _run(
-        partial(_write_outlook, days, outlooks, settings),
-        tiles,
-        blocks,
-        rows,
-        mapper_for,
-        "Laying out the outlooks",
-    )
+class _Writer:
+    """Redoes some days of a layer in `tiles`, with a task for each block of sites."""
+
+    def __init__(self, tiles: Tiles, sources: Sources, settings: Settings, mapper_for: MapperFor) -> None:
+        self.tiles, self.sources, self.settings, self.mapper_for = tiles, sources, settings, mapper_for
+        self.readings, self.network = sources.readings, sources.readings.network
+        # A delivery's days are those of its own time stamps, which may be a day off standard time.
+        self.slack = 1 if self.network.offsets else 0
+
+    def series(self, stale: range) -> Unread:
+        days = widened(stale, self.slack)
+        readings = self.readings.only(_from_day(self.readings.deliveries, days.start - self.slack))
+        self.sources.check(readings.reader.parts)
+        rows = sum(part.rows for part in readings.reader.parts)
+        return self._run(partial(_write_series, days, readings), rows, "Reading each site's series")
+
+    def grid(self, stale: range, share: float) -> None:
+        """The `stale` days are that `share` of all."""
+        days = widened(stale, self.slack + _READING_REACH_DAYS)
+        stations = {site: self.network.weather_station(site) for site in self.tiles.rows}
+        write = partial(
+            _write_grid, days, positions_of(self.readings), stations, self.sources.reviews, self.settings
+        )
+        self._run(write, share * sum(self.network.rows.values()), "Computing daily values")
+
+    def outlook(self, stale: range, blocks: Sequence[int]) -> None:
+        days, archive = widened(stale, 2 * _OUTLOOK_REACH_DAYS), self.sources.outlooks
+        # The other files of a run bear on a row's length and rain, so more are loaded.
+        deliveries = _from_day(archive.deliveries, days.start - 3 * _OUTLOOK_REACH_DAYS - HISTORY_DAYS)
+        self.sources.check_outlooks(part for delivery in deliveries for part in delivery.parts)
+        outlooks = Outlooks(archive.reader.folder, deliveries, self.network, self.settings)
+        sites = sum(len(self.tiles.blocks[block]) for block in blocks)
+        rows = sites * (10_000 + 100 * len(days))  # so many readings take as long to load
+        self._run(
+            partial(_write_outlook, days, outlooks, self.settings), rows, "Laying out the outlooks", blocks
+        )
+
+    def _run(self, write: _Write, rows: float, label: str, blocks: Sequence[int] = ()) -> Unread:
+        """Call `write` for `blocks`, or for all, and keep what it wrote. `rows` measure the work."""
+        blocks, unread = blocks or range(len(self.tiles.blocks)), Unread()
+        mapper = self.mapper_for(rows * _ROW_COST if len(blocks) > 1 else 0)
+        results = mapper.map(partial(_write_block, write, self.tiles), blocks, label=label)
+        for key in [key for key in self.tiles.files if key.block in blocks]:
+            del self.tiles.files[key]
+        for files, failed in results:
+            self.tiles.files.update(files)
+            unread |= failed
+        return unread
 
 
 def positions_of(readings: Readings) -> dict[str, tuple[float, float]]:
@@ -171,7 +169,7 @@ def positions_of(readings: Readings) -> dict[str, tuple[float, float]]:
     return dict(zip(sites["site"], zip(sites["latitude"], sites["longitude"], strict=True), strict=True))
 
 
-def _key(shape: tuple, blocks: Sequence[Sequence[str]], readings: Readings) -> str:
+def _key(blocks: Sequence[Sequence[str]], readings: Readings, settings: Settings) -> str:
     """A digest of all that the blocks' tiles depend on, apart from deliveries and reviews."""
     network, positions = readings.network, positions_of(readings)
     described = [
@@ -185,7 +183,11 @@ def _key(shape: tuple, blocks: Sequence[Sequence[str]], readings: Readings) -> s
         for sites in blocks
         for site in sites
     ]
-    return _digest(__version__, _LAYOUT, shape, described)
+    return _digest(__version__, _LAYOUT, settings.digest(Affects.DAYS), _shifts(positions), described)
+
+
+def _shifts(sites: Sized) -> tuple[int, ...]:
+    return SHIFTS if len(sites) <= _SHIFT_UP_TO_SITES else ()
 
 
 def _digest(*values: object) -> str:
@@ -244,31 +246,9 @@ def _from_day(deliveries: Sequence[Delivery], day: int) -> list[Delivery]:
     return [each for each in deliveries if any(days.stop > day for days in each.changed_days)]
 
 
-def _run(
-    write: Callable[[Tiles, int], Unread],
-    tiles: Tiles,
-    blocks: Sequence[int],
-    rows: float,
-    mapper_for: MapperFor,
-    label: str,
-) -> Unread:
-    """Call `write` for each block, and put what it wrote into `tiles`. `rows` tell how much work that is."""
-    mapper = mapper_for(rows * _ROW_COST if len(blocks) > 1 else 0)
-    results = mapper.map(partial(_write_block, write, tiles), blocks, label=label)
-    unread: Unread = {}
-    for key in [key for key in tiles.files if key.block in blocks]:
-        del tiles.files[key]
-    for files, failed in results:
-        tiles.files.update(files)
-        unread |= failed
-    return unread
-
-
-def _write_block(
-    write: Callable[[Tiles, int], Unread], tiles: Tiles, block: int
-) -> tuple[dict[TileKey, Tile], Unread]:
+def _write_block(write: _Write, tiles: Tiles, block: int) -> tuple[dict[TileKey, Tile], Unread]:
     own = replace(tiles, files=dict(tiles.files))
-    unread = write(own, block)
+    unread = write(own, block) or {}
     return {key: tile for key, tile in own.files.items() if key.block == block}, unread
 
 
@@ -305,11 +285,10 @@ def _write_grid(
     positions: Mapping[str, tuple[float, float]],
     station_of: Mapping[str, str],
     reviews: Sequence[Review],
-    shifts: Sequence[int],
     settings: Settings,
     tiles: Tiles,
     block: int,
-) -> Unread:
+) -> None:
     """Check the series, and reduce what passes to a row a day."""
     sites, standard = tiles.blocks[block], get_standard(settings.standard)
     stations = [station_of[site] for site in sites]
@@ -320,17 +299,15 @@ def _write_grid(
         weather, faults = accepted_weather(tiles, sites, stations, wide, settings)
         extras = tiles.read(SERIES, sites, wide, lambda name: name.startswith(EXTRA))
         series = pollutants | weather | extras
-        for hours in (0, *shifts):
-            tiles.write(
-                shifted_layer(hours), block, days, sites_grid(series, standard, settings.issue_hour, hours)
-            )
+        for hours in (0, *_shifts(positions)):
+            grid = sites_grid(series, standard, settings.issue_hour, hours)
+            tiles.write(shifted_layer(hours), block, days, grid)
         tiles.write_rows(SUSPECTS, block, days, suspects)
         tiles.write_rows(HELD_WEATHER, block, days, held_rows(faults, sites, wide))
         write_extents(tiles, block, spans_of(days))
-    return {}
 
 
-def _write_outlook(stale: range, outlooks: Outlooks, settings: Settings, tiles: Tiles, block: int) -> Unread:
+def _write_outlook(stale: range, outlooks: Outlooks, settings: Settings, tiles: Tiles, block: int) -> None:
     """Lay out what had been said about the coming days by each issue time."""
     sites = tiles.blocks[block]
     for days in _pieces(stale, 4 * len(sites)):
@@ -344,7 +321,6 @@ def _write_outlook(stale: range, outlooks: Outlooks, settings: Settings, tiles: 
             grids.append((site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons)))
         tiles.write(OUTLOOK, block, days, aligned(sites, days, grids))
         tiles.write_rows(HELD_OUTLOOK, block, days, held_rows(aligned(sites, days, faults), sites, days))
-    return {}
 
 
 def _each_outlook(

@@ -166,31 +166,31 @@ class Tiles:
         with pa.memory_map(f"{path}/{tile.name}") as file:
             return file.read_buffer()
 
-    def _batch(self, place: TileKey) -> pa.RecordBatch | None:
-        return pa.ipc.open_file(self._bytes(self.files[place])).get_batch(0) if place in self.files else None
+    def _batch(self, key: TileKey) -> pa.RecordBatch | None:
+        return pa.ipc.open_file(self._bytes(self.files[key])).get_batch(0) if key in self.files else None
 
-    def _columns(self, place: TileKey, wanted: Wanted) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def _columns(self, key: TileKey, wanted: Wanted) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Each column's name, each site's row in its values (-1 for none), and those values."""
-        if not (batch := self._batch(place)):
+        if not (batch := self._batch(key)):
             return
         for name, shape in json.loads(batch.schema.metadata[b"shapes"]).items():
             if wanted(name):
                 column = batch[name]
                 offsets = column.offsets.to_numpy()
-                stored = np.full(len(self.blocks[place.block]), -1)  # sites may have joined since
+                stored = np.full(len(self.blocks[key.block]), -1)  # sites may have joined since
                 stored[: len(column)] = np.where(np.diff(offsets) > 0, offsets[:-1] // np.prod(shape), -1)
                 yield name, stored, column.values.to_numpy().reshape(-1, *shape)
 
-    def _put(self, place: TileKey, batch: pa.RecordBatch | None) -> None:
-        self.files.pop(place, None)
+    def _put(self, key: TileKey, batch: pa.RecordBatch | None) -> None:
+        self.files.pop(key, None)
         if batch is None:
             return
         # Written into a buffer of the right size, since one that grows is copied again and again.
         content = pa.allocate_buffer(_write(pa.MockOutputStream(), batch))
         _write(pa.FixedSizeBufferWriter(content), batch)
-        name = f"{self.prefix}-{place.layer}-{uuid.uuid4().hex}.arrow"
+        name = f"{self.prefix}-{key.layer}-{uuid.uuid4().hex}.arrow"
         write_bytes(f"{self.folder}/{name}", content, durable=False)
-        self.files[place] = Tile(name, content.size, _checksum(content))
+        self.files[key] = Tile(name, content.size, _checksum(content))
 
 
 def _as_batch(columns: Grid) -> pa.RecordBatch | None:

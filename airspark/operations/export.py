@@ -21,7 +21,7 @@ from airspark.console import notice
 from airspark.errors import DamagedFileError, InputError
 from airspark.ingest import daily_values
 from airspark.ingest.daily_values import plain_schema, plain_table
-from airspark.operations.versions import records, settings_as_trained
+from airspark.operations.versions import can_serve, records, settings_as_trained
 from airspark.store.damage import damaged_files
 from airspark.store.files import read_table, remove, write_table
 from airspark.store.layout import Store
@@ -156,12 +156,19 @@ def _issued(root: str, issue: Issue) -> pa.Table:
 
 
 def _svms(store: Store, manifest: Manifest, settings: Settings) -> Table:
-    from airspark.operations.serving import rebuild_for_reading
     from airspark.spark.svm_table import EXPORTED, exported_svms
 
     if not manifest.serving:
         raise InputError(f"the store {store.root} has no model yet: run `airspark train`")
-    manifest = rebuild_for_reading(settings)
+    if not can_serve(store, manifest):
+        from airspark.operations.job import start
+        from airspark.operations.serving import rebuild_serving
+
+        with start("rebuild", settings) as job:
+            rebuild_serving(job)
+        manifest = job.manifest
+        if not can_serve(store, manifest):
+            raise InputError("the serving model cannot be rebuilt: run `airspark train`")
     models = records(store, manifest, dict(sorted(manifest.serving.items()))).values()
     by_region = [model.model_copy(update={"regions": [each]}) for model in models for each in model.regions]
     return Table(EXPORTED, lambda model: next(exported_svms(model), EXPORTED.empty_table()), by_region)

@@ -21,8 +21,8 @@ from airspark.config import Settings
 from airspark.console import log_crash, notice
 from airspark.errors import BusyError, DamagedFileError, InputError
 from airspark.ingest.dataset import DailyDataset, build_days
-from airspark.operations.job import Job, explain, start
-from airspark.operations.versions import records, settings_of
+from airspark.operations.job import Job, explain
+from airspark.operations.versions import is_outdated, records, settings_of
 from airspark.spark.model import BINDING_SETTINGS, Model
 from airspark.spark.train import Trained, train
 from airspark.store.damage import damaged_model_files
@@ -128,7 +128,7 @@ def with_usable_arrays(job: Job, version: Version) -> Version:
     """`version`, rebuilt first if need be. It loses any pollutant that has too few readings left."""
     if damaged := damaged_model_files(job.store, version):
         job.warn(f"{job.store.url(damaged[0])} is damaged or missing, so its model is rebuilt.")
-    elif _is_outdated(job.store, version):
+    elif is_outdated(job.store, version):
         notice(f"Version {version.number} is of another release, so it is rebuilt once from the readings.")
     else:
         return version
@@ -148,28 +148,6 @@ def rebuild_serving(job: Job) -> None:
     for number in sorted(set(job.manifest.serving.values())):
         if not with_usable_arrays(job, job.manifest.version(number)).decisions:
             job.warn(f"Version {number} cannot forecast: run `airspark train`.", stale=True)
-
-
-def rebuild_for_reading(settings: Settings) -> Manifest:
-    """The manifest, for a command that reads arrays and has no job. It takes a lease only to rebuild."""
-    store = Store(settings.store)
-    manifest = store.require(tables=False)
-    if not _can_serve(store, manifest):
-        with start("rebuild", settings) as job:
-            rebuild_serving(job)
-        manifest = job.manifest
-        if not _can_serve(store, manifest):
-            raise InputError("the serving model cannot be rebuilt: run `airspark train`")
-    return manifest
-
-
-def _can_serve(store: Store, manifest: Manifest) -> bool:
-    serving = map(manifest.version, set(manifest.serving.values()))
-    return not any(damaged_model_files(store, each) or _is_outdated(store, each) for each in serving)
-
-
-def _is_outdated(store: Store, version: Version) -> bool:
-    return read_provenance(store, version.run).code["airspark"] != __version__
 
 
 def _rebuilt(job: Job, version: Version) -> Version:

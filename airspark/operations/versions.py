@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from airspark import __version__
 from airspark.air.calendar import to_date
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import DamagedFileError, InputError
 from airspark.spark.model import Model
+from airspark.store.damage import damaged_model_files
 from airspark.store.layout import Store
 from airspark.store.manifest import Manifest, Version
 from airspark.store.outputs import Provenance, model_folder, read_provenance
@@ -32,6 +34,17 @@ def records(store: Store, manifest: Manifest, numbers: Mapping[str, int]) -> dic
         with suppress(KeyError, DamagedFileError):
             found[pollutant] = load_model(store, kept[number], pollutant)
     return found
+
+
+def is_outdated(store: Store, version: Version) -> bool:
+    """Whether another release wrote its arrays."""
+    return read_provenance(store, version.run).code["airspark"] != __version__
+
+
+def can_serve(store: Store, manifest: Manifest) -> bool:
+    """Whether the serving versions' arrays can be used as they are."""
+    serving = map(manifest.version, set(manifest.serving.values()))
+    return not any(damaged_model_files(store, each) or is_outdated(store, each) for each in serving)
 
 
 def settings_of(provenance: Provenance) -> dict[str, Any]:

@@ -12,9 +12,10 @@ import pytest
 from airspark import api
 from airspark.cli import main
 from airspark.cluster.mapper import DRIVER_COST
+from airspark.config import load_settings
 from airspark.errors import DamagedFileError, InputError
 from airspark.operations import export as exporting
-from airspark.operations.commands import forecast_step
+from airspark.operations.commands import forecast_step, repair
 from airspark.operations.export import TABLES, export
 from airspark.operations.ingest import ingest
 
@@ -83,9 +84,10 @@ def test_an_export_is_refused_if_it_would_be_empty_or_incomplete(feed):
         exported(feed, "readings")
 
 
-def test_a_small_store_is_listed_and_exported_without_spark_or_the_kernels(tmp_path):
+def test_a_small_store_is_listed_and_exported_without_spark_or_the_kernels(tmp_path, cluster):
     with ZipFile(Path(__file__).with_name("store-format-1.zip")) as archive:
         archive.extractall(tmp_path)
+    assert repair(load_settings(store=str(tmp_path / "store"))) == 0  # which rebuilds the old model
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_SPARK, *TABLES], cwd=tmp_path, text=True)
     assert printed.splitlines()[-1] == "[]"
     assert set(pd.read_parquet(tmp_path / "svms").pollutant) == {"pm25", "o3"}

@@ -70,7 +70,8 @@ def test_the_gate_and_an_export_rebuild_what_they_need(agency):
 
 
 def of_another_release(monkeypatch):
-    monkeypatch.setattr("airspark.operations.serving.__version__", "9.0.0")
+    for module in ("serving", "versions"):
+        monkeypatch.setattr(f"airspark.operations.{module}.__version__", "9.0.0")
 
 
 def test_later_deliveries_do_not_reach_a_rebuilt_version(established, monkeypatch):

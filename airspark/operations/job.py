@@ -223,9 +223,7 @@ def start(
     with begin(Store(settings.store), lease) as transaction, ExitStack() as stack:
         job = Job(command, settings, transaction, stack, spark)
         try:
-            for text in check_files(
-                transaction, transaction.manifest.model_copy(update={"log": (), "outlooks": ()})
-            ):
+            for text in check_records(transaction):
                 job.warn(text)
             yield job
         except InputError:
@@ -286,10 +284,11 @@ def _exists(url: str) -> bool:
     return with_filesystem(url, lambda filesystem, path: filesystem.exists(path))
 
 
-def check_files(transaction: Transaction, among: Manifest) -> Iterator[str]:
-    """Of the files in `among`, mend what has a copy and note the rest as `damaged`. Yields warnings."""
+def check_records(transaction: Transaction) -> Iterator[str]:
+    """Mend the damaged tables and issued forecasts, or note them as `damaged`. Yields warnings."""
     store = transaction.store
-    damaged = damaged_files(store, among)
+    # Deliveries are checked by their logs, when they are needed.
+    damaged = damaged_files(store, transaction.manifest.model_copy(update={"log": (), "outlooks": ()}))
     done = dict(mend_from_copies(transaction, damaged))
     if damaged:  # Another run may have retired a file meanwhile.
         damaged &= {*done, *transaction.manifest.paths()}

@@ -114,10 +114,8 @@ def plan(
         stale = [cell for cell in cells if index.latest.get(_key(request, cell), 0) < due]
         requests += _by_cells(request, stale)
     analysed = range(first_day, min(last_day, today - open_meteo.REANALYSIS_DELAY_DAYS) + 1)
-    history = (
-        replace(past, days=range(max(first_day, open_meteo.FIRST_PAST_RUN), min(last_day + 1, open_day))),
-        Request(REANALYSIS, (), analysed),
-    )
+    settled = range(max(first_day, open_meteo.FIRST_PAST_RUN), min(last_day + 1, open_day))
+    history = replace(past, days=settled), Request(REANALYSIS, (), analysed)
     lacking = [request for whole in history for request in _lacking(index, whole, cells)]
     return requests + sorted(lacking, key=lambda request: -request.days.stop)
 
@@ -159,9 +157,8 @@ def _spans(days: Iterable[int]) -> list[range]:
 def _cells(sites: pd.DataFrame) -> tuple[list[str], list[str]]:
     placed = sites.dropna(subset=["latitude", "longitude"])
     if placed.empty:
-        raise InputError(
-            "`[weather]` needs the sites' `latitude` and `longitude`: give them in the sites table"
-        )
+        needed = "`[weather]` needs the sites' `latitude` and `longitude`"
+        raise InputError(f"{needed}: give them in the sites table")
     others = sites["site"].drop(placed.index).tolist()
     warnings = [f"No weather is fetched for sites with no position: {named(others, 5)}."] if others else []
     return sorted(set(map(cell_name, placed["latitude"], placed["longitude"]))), warnings

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import day_number, to_dates
-from airspark.air.scores import Tally, hourly_scores, hourly_tally, merge, scores, tally
+from airspark.air.scores import hourly_scores, hourly_tally
 from airspark.air.standards import POLLUTANTS, Standard, get_standard
 from airspark.cluster.mapper import LocalExecutor, Workers
 from airspark.config import Settings
@@ -22,8 +22,8 @@ from airspark.ingest.update import Sources
 from airspark.operations.export import sound_readings
 from airspark.operations.job import Job
 from airspark.operations.versions import settings_as_trained
-from airspark.publish.bulletin import bulletin, with_outcomes, with_overrides
-from airspark.publish.scores import print_scores, write_scores
+from airspark.publish.bulletin import bulletin, with_overrides
+from airspark.publish.scores import Scorecard
 from airspark.readers.settings import Affects
 from airspark.report.backtest import verification_page
 from airspark.report.data import RECENT_DAYS
@@ -156,8 +156,7 @@ def verify_period(settings: Settings, period: Period, out: str) -> None:
     settings, manifest = settings_as_trained(store, settings), store.require()
     standard, first, last = get_standard(settings.standard), day_number(period.first), day_number(period.last)
     nothing = f"the store issued no forecast for {period.first} to {period.last}"
-    tallies: list[Tally] = []
-    bulletins, left_out = [], 0
+    card, left_out = Scorecard(standard), 0
     issues = [
         each for each in issues_that_count(manifest.issues) if each.day <= last and each.last_day >= first
     ]
@@ -171,20 +170,15 @@ def verify_period(settings: Settings, period: Period, out: str) -> None:
             rows = of_standard(issued, standard)
             left_out += len(issued) - len(rows)
             if len(rows):
-                table = with_overrides(bulletin(rows, standard), manifest.overrides, standard)
-                bulletins.append(with_outcomes(table, rows, standard))
-                tallies = [merge([*tallies, tally(rows)])]
+                card.add(rows, with_overrides(bulletin(rows, standard), manifest.overrides, standard))
     if left_out:
         notice(
             f"Left out {left_out:,} forecasts that were issued under another standard than {standard.name}."
         )
-    if not bulletins:
+    if not card.bulletins:
         raise InputError(nothing)
-    sites = scores(tallies[0])
-    areas, categories = write_scores(out, sites, bulletins, standard)
-    page = verification_page(f"{period.first} to {period.last}, {standard.title}", sites, areas, categories)
+    page = verification_page(f"{period.first} to {period.last}, {standard.title}", *card.publish(out))
     write_bytes(f"{out}/report.html", page.encode())
-    print_scores(sites, areas)
     notice(f"Wrote {', '.join(FILES)} to {out}")
 
 

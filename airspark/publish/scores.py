@@ -3,21 +3,45 @@
 The input is a bulletin with its outcomes. Rows without an observation are not scored.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from airspark.air.scores import alert_scores, outcomes
+from airspark.air.scores import Tally, alert_scores, merge, outcomes, scores, tally
 from airspark.air.standards import Standard
 from airspark.console import notice
-from airspark.publish.bulletin import KEYS
+from airspark.publish.bulletin import KEYS, with_outcomes
 from airspark.report import words
 from airspark.store.csv import csv_bytes
 from airspark.store.files import write_bytes
 
 _KEYS = ["days", "by", "area", "horizon", "method"]
 _NEXT_DAY = "by == 'horizon' and horizon == 1"
+
+
+class Scorecard:
+    """The scores of a period, whose forecasts are added a few issue days at a time."""
+
+    total: Tally
+
+    def __init__(self, standard: Standard) -> None:
+        self.standard = standard
+        self.bulletins: list[pd.DataFrame] = []
+
+    def add(self, rows: pd.DataFrame, bulletin: pd.DataFrame) -> None:
+        """Forecast rows with `observed`, and the bulletin that was made of them."""
+        self.total = merge([self.total, tally(rows)]) if self.bulletins else tally(rows)
+        self.bulletins.append(with_outcomes(bulletin, rows, self.standard))
+
+    def publish(self, out: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """Write the files and print the next day's scores. Returns those by site, area and category."""
+        bulletin = pd.concat([*filter(len, self.bulletins)] or self.bulletins).sort_values(KEYS)
+        sites = scores(self.total)
+        areas, categories = area_scores(bulletin, self.standard), category_scores(bulletin, self.standard)
+        tables = {"scores": sites, "bulletin": bulletin, "area_scores": areas, "category_scores": categories}
+        for name, table in tables.items():
+            write_bytes(f"{out}/{name}.csv", csv_bytes(table))
+        _print_scores(sites, areas)
+        return sites, areas, categories
 
 
 def area_scores(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
@@ -90,22 +114,7 @@ def _sums(rows: pd.DataFrame, terms: dict) -> pd.DataFrame:
     return pd.concat([pooled, each.reset_index().assign(by="area")], ignore_index=True)[[*_KEYS, *terms]]
 
 
-def write_scores(
-    out: str, sites: pd.DataFrame, bulletins: Sequence[pd.DataFrame], standard: Standard
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Write the sites' scores, the bulletins with their outcomes, and their scores by area and by category.
-
-    Returns the last two.
-    """
-    bulletin = pd.concat([each for each in bulletins if len(each)] or bulletins).sort_values(KEYS)
-    areas, categories = area_scores(bulletin, standard), category_scores(bulletin, standard)
-    tables = {"scores": sites, "bulletin": bulletin, "area_scores": areas, "category_scores": categories}
-    for name, table in tables.items():
-        write_bytes(f"{out}/{name}.csv", csv_bytes(table))
-    return areas, categories
-
-
-def print_scores(sites: pd.DataFrame, areas: pd.DataFrame) -> None:
+def _print_scores(sites: pd.DataFrame, areas: pd.DataFrame) -> None:
     """Next-day scores. Alerts stand beside persistence's, since skill in levels can hide poor alerts."""
     for pollutant, rows in sites.query(_NEXT_DAY).groupby("pollutant"):
         ours = rows.set_index("method").loc["forecast"]

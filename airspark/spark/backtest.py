@@ -7,7 +7,7 @@ from typing import IO
 import pandas as pd
 
 from airspark.air.calendar import day_number
-from airspark.air.scores import Tally, hourly_scores, hourly_tally, merge, scores, tally
+from airspark.air.scores import hourly_scores, hourly_tally
 from airspark.air.standards import get_standard
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
@@ -18,8 +18,8 @@ from airspark.ingest.clock import Period
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.ingest.parse import read_sources
 from airspark.ingest.weather import fetch_weather
-from airspark.publish.bulletin import bulletin, with_outcomes
-from airspark.publish.scores import print_scores, write_scores
+from airspark.publish.bulletin import bulletin
+from airspark.publish.scores import Scorecard
 from airspark.readers.sources import find_sources
 from airspark.report.backtest import backtest_page
 from airspark.spark.forecast import chances, forecast, published
@@ -137,30 +137,28 @@ def _trainings(
 
 def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, out: str) -> None:
     """Write FILES to `out`."""
-    sources, standard, bulletins = find_sources(patterns), get_standard(settings.standard), []
+    sources, standard = find_sources(patterns), get_standard(settings.standard)
     with connect(settings.master) as cluster, scratch_in(out) as scratch:
         readings = read_sources(cluster, sources, f"{scratch}/readings", settings)
         for warning in fetch_weather(readings, settings, day_number(period.last), day_number(period.first)):
             notice(warning)
         days = build_days(cluster, readings, settings, f"{scratch}/days")
         days.require_whole()
-        tallies: list[Tally] = []
+        card = Scorecard(standard)
         with (
             open_new(f"{out}/predictions.csv") as file,
             open_new(f"{out}/chances.csv") as by_category,
             HourlyFiles.open(out) as hours,
         ):
             for frame in predictions(cluster, days, period, settings, hours.write):
-                file.write(csv_bytes(published(frame), header=not tallies))
-                by_category.write(csv_bytes(chances(frame, standard), header=not tallies))
-                tallies = [merge([*tallies, tally(frame)])]
-                bulletins.append(with_outcomes(bulletin(frame, standard), frame, standard))
-    table = scores(tallies[0])
+                file.write(csv_bytes(published(frame), header=not card.bulletins))
+                by_category.write(csv_bytes(chances(frame, standard), header=not card.bulletins))
+                card.add(frame, bulletin(frame, standard))
     thresholds = {pollutant: settings.event_threshold(pollutant) for pollutant in days.pollutants(settings)}
     refits = f"retrained every {period.refit} days" if period.refit else "trained once"
-    page = backtest_page(tallies[0], thresholds, f"{period.first} to {period.last}, {refits}", days.simulated)
+    page = backtest_page(card.total, thresholds, f"{period.first} to {period.last}, {refits}", days.simulated)
     write_bytes(f"{out}/report.html", page.encode())
-    print_scores(table, write_scores(out, table, bulletins, standard)[0])
+    card.publish(out)
     hours.print_scores()
     written = [name for name in FILES if name not in HOURLY_FILES or name in hours.names]
     notice(f"Wrote {', '.join(written)} to {out}")

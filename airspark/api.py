@@ -22,7 +22,7 @@ from airspark.config import JobOptions, Options, load_settings, resolved
 from airspark.console import warn
 from airspark.ingest import frames
 from airspark.ingest.clock import Period, parse_date
-from airspark.ingest.daily_values import daily_table
+from airspark.ingest.daily_values import SCHEMA, daily_table
 from airspark.ingest.frames import AnyFrame
 from airspark.ingest.parse import read_files
 from airspark.ingest.suspects import input_warnings
@@ -44,8 +44,6 @@ from airspark.spark.dataframes import (
 from airspark.spark.forecast import forecast as forecast_days
 from airspark.spark.hourly_forecast import hourly_pieces, latest_hours
 from airspark.spark.model import Model
-
-_DAILY = "site string, date date, pollutant string, value double, unit string, aqi long, category string"
 
 
 def read(
@@ -101,7 +99,7 @@ def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Unp
     chosen, readings = load_settings(**settings), frames.checked(readings)
     cluster = cluster_of(readings, chosen)
     stored = frames.from_frame(cluster, readings, scratch_folder(cluster, scratch), chosen)
-    return frames.by_sites(cluster, stored, lambda sites: daily_table(sites, chosen).to_pandas(), _DAILY)
+    return frames.by_sites(cluster, stored, lambda sites: daily_table(sites, chosen), SCHEMA)
 
 
 def table(

@@ -46,21 +46,17 @@ _NOT_MEASURED = re.compile(
 
 
 def by_sites(
-    cluster: Cluster, readings: Readings, rows: Callable[[Iterable[SiteSeries]], pd.DataFrame], schema: str
+    cluster: Cluster, readings: Readings, table: Callable[[Iterable[SiteSeries]], pa.Table], schema: pa.Schema
 ) -> DataFrame:
-    """`rows(some sites' series)` for all the sites."""
+    """`table(some sites' series)` for all the sites."""
     batches = list(readings.network.chunks(readings.sites["site"]))
-    return cluster.generate(lambda batch: rows(readings.load(batch)), batches, schema)
+    return from_tables(cluster, lambda number: table(readings.load(batches[number])), len(batches), schema)
 
 
 def to_frame(cluster: Cluster, readings: Readings, settings: Settings) -> DataFrame:
     """The plain layout, in which an hour has a `time` and a publisher's daily value a `date`."""
-    batches = list(readings.network.chunks(readings.sites["site"]))
-
-    def rows(number: int) -> pa.Table:
-        return plain_table(readings.load(batches[number]), readings.sites, settings)
-
-    return from_tables(cluster, rows, len(batches), plain_schema(settings))
+    table = partial(plain_table, places=readings.sites, settings=settings)
+    return by_sites(cluster, readings, table, plain_schema(settings))
 
 
 def from_tables(

@@ -166,48 +166,6 @@ class DelimitedTable:
         return Batch(header, arrays, np.array(starts[:-1]), starts[-1] - 1, misshapen)
 
 
-def _is_shifted(row: Sequence[str], worded: Sequence[int]) -> bool:
-    """Whether a number stands in one of the columns that hold words."""
-    return any(row[at][-1:].isdigit() and not _is_word(row[at]) for at in worded if at < len(row))
-
-
-def _is_word(text: str) -> bool:
-    return readings_of(text) == (None, None)
-
-
-def _split(lines: Iterator[str] | Sequence[str], delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _regularity(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
-    """How many rows split into the commonest number of cells, and that number."""
-    rows = [row for row in _split(lines, delimiter) if len(row) > 1] if delimiter in "".join(lines) else []
-    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    return count, width
-
-
-def _rest_of_row(text: IO[str], block: str) -> str:
-    """What completes the block's last row, which may have line breaks inside quotes."""
-    rest = text.readline(MAX_LINE)
-    if len(rest) == MAX_LINE:
-        raise InputError(f"a line is longer than {MAX_LINE:,} characters")
-    inside_quotes = (('"' in block and block.count('"')) + rest.count('"')) % 2
-    for _ in range(100 * inside_quotes):
-        rest += (more := text.readline(MAX_LINE))
-        if more.count('"') % 2:
-            break
-    return rest
-
-
-def _lines_within(file: IO[bytes], start: int, end: int) -> IO[bytes]:
-    edges = []
-    for edge in (start, end):
-        file.seek(max(edge - 1, 0))
-        edges.append(edge and edge - 1 + len(file.readline()))
-    file.seek(edges[0])
-    return io.BytesIO(file.read(edges[1] - edges[0]))
-
-
 class ArrowTable:
     """Typed columns, from Parquet or from memory, with the methods of `DelimitedTable`."""
 
@@ -252,6 +210,17 @@ def tables(name: str, file: IO[bytes], piece: Piece = None) -> Iterator[Table]:
     limit = sources.unpacked_limit(file.seek(0, 2))
     file.seek(0)
     yield from [DelimitedTable(name, file, limit, piece)] if piece else _tables(name, file, limit, depth=0)
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Name the file in an error about its content, and count a damaged file as one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}{', ' if str(error).startswith('line ') else ': '}{error}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{path}: it cannot be read: {error}") from None
 
 
 def filled_rows(table: Table, header: Header, rows: float = np.inf) -> Iterator[Batch]:
@@ -303,17 +272,6 @@ def _suffix(name: str, file: IO[bytes]) -> str:
         found = ".xlsx"
     file.seek(0)
     return found or suffix.replace(".gz", "")
-
-
-@contextmanager
-def reading(path: str) -> Iterator[None]:
-    """Name the file in an error about its content, and count a damaged file as one."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}{', ' if str(error).startswith('line ') else ': '}{error}") from None
-    except _DAMAGE as error:
-        raise InputError(f"{path}: it cannot be read: {error}") from None
 
 
 def _decompressed(suffix: str, file: IO[bytes]) -> IO[bytes]:
@@ -385,3 +343,45 @@ def _text(value: object) -> str:
     if isinstance(value, date | time):
         return value.isoformat()
     return "" if value is None else str(value).removesuffix(".0" if isinstance(value, float) else "")
+
+
+def _is_shifted(row: Sequence[str], worded: Sequence[int]) -> bool:
+    """Whether a number stands in one of the columns that hold words."""
+    return any(row[at][-1:].isdigit() and not _is_word(row[at]) for at in worded if at < len(row))
+
+
+def _is_word(text: str) -> bool:
+    return readings_of(text) == (None, None)
+
+
+def _split(lines: Iterator[str] | Sequence[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _regularity(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
+    """How many rows split into the commonest number of cells, and that number."""
+    rows = [row for row in _split(lines, delimiter) if len(row) > 1] if delimiter in "".join(lines) else []
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    return count, width
+
+
+def _rest_of_row(text: IO[str], block: str) -> str:
+    """What completes the block's last row, which may have line breaks inside quotes."""
+    rest = text.readline(MAX_LINE)
+    if len(rest) == MAX_LINE:
+        raise InputError(f"a line is longer than {MAX_LINE:,} characters")
+    inside_quotes = (('"' in block and block.count('"')) + rest.count('"')) % 2
+    for _ in range(100 * inside_quotes):
+        rest += (more := text.readline(MAX_LINE))
+        if more.count('"') % 2:
+            break
+    return rest
+
+
+def _lines_within(file: IO[bytes], start: int, end: int) -> IO[bytes]:
+    edges = []
+    for edge in (start, end):
+        file.seek(max(edge - 1, 0))
+        edges.append(edge and edge - 1 + len(file.readline()))
+    file.seek(edges[0])
+    return io.BytesIO(file.read(edges[1] - edges[0]))

@@ -13,14 +13,13 @@ from scipy.spatial import KDTree
 from airspark.air.calendar import HOUR
 from airspark.air.outlook import FROM_TIME, TOTALS
 from airspark.air.pollutants import SPECIES
+from airspark.air.space import EARTH_KM
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import MOLAR_MASS, conversion, impossible
 from airspark.errors import InputError
 from airspark.readers.outlook import STAMPS
 
-EARTH_KM = 6371.0
 FARTHEST_KM = 100  # from a site to the point that serves it, where points form no rows and columns
-
 USUAL_DELAY_HOURS = 10  # enough for ECMWF's open data and CAMS, the slowest of the common models
 _AIR_MOLAR_MASS = 28.9647
 _WINDS = ("west_wind", "south_wind")
@@ -92,21 +91,16 @@ def sampler(latitudes: np.ndarray, longitudes: np.ndarray, sites: np.ndarray) ->
     start = np.stack(np.unravel_index(nearest[:, 0], latitudes.shape), 1)
     # Near a site, a step along a column or a row moves a steady distance east and north.
     north, east = np.radians(sites.T)
-    local = np.stack(
-        [
-            np.stack([-np.sin(east), np.cos(east), 0 * east], 1),
-            np.stack([-np.sin(north) * np.cos(east), -np.sin(north) * np.sin(east), np.cos(north)], 1),
-        ],
-        1,
-    )
+    eastward = np.stack([-np.sin(east), np.cos(east), 0 * east], 1)
+    northward = np.stack([-np.sin(north) * np.cos(east), -np.sin(north) * np.sin(east), np.cos(north)], 1)
+    local = np.stack([eastward, northward], 1)
     steps = local @ np.stack([_step(grid, start, axis) for axis in (0, 1)], 2)
     away = local @ (targets - grid[tuple(start.T)])[:, :, None]
     position = start + (np.linalg.pinv(steps) @ away)[:, :, 0]
     inside = (abs(position - start) <= 1).all(1) & (distances[:, 0] <= np.linalg.norm(steps, axis=(1, 2)))
     middle = grid[shape[0] // 2]
-    wraps = shape[1] > 3 and np.linalg.norm(middle[-1] - middle[0]) < 1.5 * np.linalg.norm(
-        middle[1] - middle[0]
-    )
+    seam, spacing = np.linalg.norm(middle[[-1, 1]] - middle[0], axis=1)
+    wraps = shape[1] > 3 and seam < 1.5 * spacing  # around the globe
     position = np.where([False, wraps], position, np.clip(position, 0, shape - 1))
     corners = np.floor(position).astype(int)[:, None] + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     weights = (1 - abs(corners - position[:, None])).prod(2) * inside[:, None]
@@ -116,10 +110,8 @@ def sampler(latitudes: np.ndarray, longitudes: np.ndarray, sites: np.ndarray) ->
 
 def _step(grid: np.ndarray, start: np.ndarray, axis: int) -> np.ndarray:
     """The vector from one point to the next along an axis, at each `start`."""
-    before, after = (
-        np.clip(start + sign * np.eye(2, dtype=int)[axis], 0, np.array(grid.shape[:2]) - 1)
-        for sign in (-1, 1)
-    )
+    one, last = np.eye(2, dtype=int)[axis], np.array(grid.shape[:2]) - 1
+    before, after = np.clip(start - one, 0, last), np.clip(start + one, 0, last)
     return (grid[tuple(after.T)] - grid[tuple(before.T)]) / (after - before)[:, [axis]]
 
 

@@ -35,8 +35,9 @@ SUSPECTS_NAMED = 10
 
 def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -> int:
     """Make `patterns` the store's whole input, then train, forecast and report, in one commit."""
-    sources = find_inputs(patterns, settings)
     with start("run", settings) as job:
+        until = clock.issue_day(as_of, settings)
+        sources = job.log.sources = find_inputs(patterns, settings)
         if job.manifest.incremental:
             raise InputError(
                 f"`ingest` or `nightly` has added to {job.store.root}, and `run` would withdraw those "
@@ -44,7 +45,7 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
             )
         if job.manifest.held:
             raise InputError(f"a rollback holds {job.store.root}: run `airspark models rollback --release`")
-        until = clock.issue_day(as_of, settings)
+        _ = job.cluster  # The training needs it, so a bad `master` is refused before any file is read.
         replace_deliveries(job, sources)
         job.transaction.change(serving={}, decisions={})
         add_outlooks(job, until)

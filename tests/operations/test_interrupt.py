@@ -7,13 +7,13 @@ import sys
 PROGRAM = """
 import os, signal, sys, time
 from airspark.cli import main
-from airspark.pipeline.operations import nightly
+from airspark.operations import commands
 
 def train(job, *_):
     driver = os.getpid()
     job.cluster.map(lambda _: (time.sleep(0.5), os.kill(driver, signal.SIGINT), time.sleep(30)), [0])
 
-nightly.train_candidate = train
+commands.train_candidate = train
 main(sys.argv[1:])
 """
 

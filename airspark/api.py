@@ -1,7 +1,7 @@
 """The jobs as functions of DataFrames; see docs/python-api.md.
 
 Readings are a Spark or pandas DataFrame in the plain layout, and results are Spark DataFrames. Bad input
-raises `airspark.errors.InputError`. Every function but `table` also takes:
+raises `airspark.errors.InputError`. Every function but `table` also takes these two:
 
 scratch : a folder or URL for working files, which is cleared when Python exits. On a cluster it must be
     given, and every executor must be able to reach it.
@@ -29,7 +29,7 @@ from airspark.ingest.suspects import input_warnings
 from airspark.operations.export import open_table
 from airspark.operations.issue import stale_data
 from airspark.operations.report_data import monitor_statuses
-from airspark.spark.backtest import hourly_predictions, predictions
+from airspark.spark.backtest import predictions
 from airspark.spark.dataframes import (
     as_text,
     cluster_of,
@@ -42,7 +42,7 @@ from airspark.spark.dataframes import (
     with_usable_arrays,
 )
 from airspark.spark.forecast import forecast as forecast_days
-from airspark.spark.hourly_forecast import hourly_pieces, latest_hours
+from airspark.spark.hourly_forecast import refresh_delay
 from airspark.spark.model import Model
 
 
@@ -56,7 +56,6 @@ def read(
 
     Parameters
     ----------
-    spark : SparkSession
     files : path or list of paths
         Files, folders, globs or URLs.
     scratch, **settings
@@ -80,12 +79,6 @@ def read(
 
 def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Unpack[JobOptions]) -> DataFrame:
     """The official value and AQI of each valid day, under the `standard`.
-
-    Parameters
-    ----------
-    readings : Spark or pandas DataFrame
-    scratch, **settings
-        See the module.
 
     Returns
     -------
@@ -112,7 +105,6 @@ def table(
 
     Parameters
     ----------
-    spark : SparkSession
     store : path
         The store's folder or URL, which the executors must be able to read.
     name : {"readings", "daily", "forecasts", "svms", "deliveries"}
@@ -200,7 +192,7 @@ def forecast(
     prepared = prepare(readings, settings, scratch, as_of, models=models)
     cluster, days, issue_day, chosen = prepared
     models = with_usable_arrays(prepared, models)
-    rows = forecast_days(cluster, days, models, [issue_day], chosen)
+    rows = forecast_days(cluster, days, models, [issue_day], chosen).days
     for _, text in stale_data(monitor_statuses(days.sites, days.summary, rows, issue_day, chosen), chosen):
         warn(text)
     for text in input_warnings(days.grids.tiles, issue_day):
@@ -230,9 +222,9 @@ def forecast_hours(
     prepared = prepare(readings, settings, scratch, as_of, models=models)
     cluster, days, issue_day, chosen = prepared
     models = with_usable_arrays(prepared, models)
-    days, delay = latest_hours(days, issue_day, chosen, as_text(as_of) if as_of else None)
-    pieces = hourly_pieces(cluster, days, models, [issue_day], chosen, delay)
-    return hours_to_spark(cluster, pieces, days.grids.folder).drop("observed")
+    delay = refresh_delay(days, issue_day, chosen, as_text(as_of) if as_of else None)
+    hours = forecast_days(cluster, days, models, [issue_day], chosen, delay).hours
+    return hours_to_spark(cluster, [hours], days.grids.folder).drop("observed")
 
 
 def backtest(
@@ -245,16 +237,14 @@ def backtest(
 ) -> DataFrame:
     """Forecast past days, each from what was known when its forecast would have been issued.
 
+    `readings`, `scratch` and the settings are as for `train`.
+
     Parameters
     ----------
-    readings : Spark or pandas DataFrame
-        As for `train`.
     first, last : date
         The days to forecast. Training uses the days before `first`.
     refit : str
         "never", or the days between trainings, as in "30d".
-    scratch, **settings
-        As for `train`.
 
     Returns
     -------
@@ -268,7 +258,8 @@ def backtest(
     """
     period = Period.parse(as_text(first), as_text(last), refit)
     cluster, days, _, chosen = prepare(readings, settings, scratch, None, day_number(period.first))
-    return rows_to_spark(cluster, predictions(cluster, days, period, chosen), days.grids.folder)
+    pieces = (each.days for each in predictions(cluster, days, period, chosen))
+    return rows_to_spark(cluster, pieces, days.grids.folder)
 
 
 def backtest_hours(
@@ -292,7 +283,8 @@ def backtest_hours(
     """
     period = Period.parse(as_text(first), as_text(last), refit)
     cluster, days, _, chosen = prepare(readings, settings, scratch, None, day_number(period.first))
-    return hours_to_spark(cluster, hourly_predictions(cluster, days, period, chosen), days.grids.folder)
+    pieces = (each.hours for each in predictions(cluster, days, period, chosen))
+    return hours_to_spark(cluster, pieces, days.grids.folder)
 
 
 def features(
@@ -306,18 +298,15 @@ def features(
 
     Two things are fitted, as a scaler would be: each pollutant's typical level, and which sites are alike.
     From `fit_until` on, no input depends on anything after its row's issue time.
+    `readings`, `scratch` and the settings are as for `train`.
 
     Parameters
     ----------
-    readings : Spark or pandas DataFrame
-        As for `train`.
     fit_until : date, optional
         The last day that is fitted on. By default, each pollutant's 90th.
     first : date, optional
         The first issue day that gets rows; by default `fit_until`. Earlier rows depend on later days
         through what was fitted, so train on them but do not score on them.
-    scratch, **settings
-        As for `train`.
 
     Returns
     -------

@@ -112,24 +112,24 @@ def measure(cluster: Cluster, network: Network, folder: str) -> tuple[list, list
         settings = network.settings(**changes)
         days = tables[variant] = build_days(cluster, clean, settings, f"{folder}/{variant}")
         models = train(lambda: cluster, days, issue_days[0], settings, f"{folder}/{variant}/model").models
-        rows["clean", variant] = forecast(cluster, days, models, issue_days, settings)
+        rows["clean", variant] = forecast(cluster, days, models, issue_days, settings).days
         if network in HOURLY:
             active = days.summary.loc[days.summary["last_day"] >= issue_days[-1], "site"].tolist()
             faulty.faults, faulty.pollutant = draw_faults(active, issue_days[2:]), network.pollutant
             days = build_days(cluster, faulty, settings, f"{folder}/faulty-{variant}")
-            rows["faulty", variant] = forecast(cluster, days, models, issue_days, settings)
+            rows["faulty", variant] = forecast(cluster, days, models, issue_days, settings).days
             observed = tables["off"].observed(issue_days.start, issue_days.stop)
             observed = observed[observed["pollutant"] == network.pollutant]
             low.faults, low.pollutant = draw_low_flat_tops(observed, issue_days[2:]), network.pollutant
             days = build_days(cluster, low, settings, f"{folder}/low-{variant}")
-            rows["low", variant] = forecast(cluster, days, models, issue_days, settings)
+            rows["low", variant] = forecast(cluster, days, models, issue_days, settings).days
     untouched = _untouched(network, tables["off"], rows["clean", "off"], rows["clean", "on"])
     if network not in HOURLY:
         return untouched, [], []
     # The most that a check can do is to make the faulty hours a gap.
     low.faults = [fault._replace(value=np.nan) for fault in low.faults]
     days = build_days(cluster, low, settings, f"{folder}/gaps")
-    rows["gaps", "on"] = forecast(cluster, days, models, issue_days, settings)
+    rows["gaps", "on"] = forecast(cluster, days, models, issue_days, settings).days
     return (
         untouched,
         list(_false_alerts(network, rows, faulty.faults)),

@@ -37,13 +37,17 @@ class Network:
         return build_days(cluster, readings, settings, f"{folder}/days")
 
     def backtest(self, cluster: Cluster, days: DailyDataset, **changes: Any) -> pd.DataFrame:
-        return pd.concat(predictions(cluster, days, self.period, self.settings(**changes)), ignore_index=True)
+        return backtest(cluster, days, self.period, self.settings(**changes))
 
     def scored(self, days: DailyDataset, rows: pd.DataFrame) -> pd.DataFrame:
         """Next-day rows whose day and previous day are both valid."""
         eves = days.observed(self.period.issue_days.start, self.period.issue_days.stop)
         eves = eves[eves["pollutant"] == self.pollutant].rename(columns={"date": "issued"})
         return rows[(rows["horizon"] == 1) & rows["observed"].notna()].merge(eves[["site", "issued"]])
+
+
+def backtest(cluster: Cluster, days: DailyDataset, period: Period, settings: Settings) -> pd.DataFrame:
+    return pd.concat((each.days for each in predictions(cluster, days, period, settings)), ignore_index=True)
 
 
 def overall(rows: pd.DataFrame) -> pd.DataFrame:

@@ -77,7 +77,7 @@ def measure(cluster: Cluster, files: str, settings: Settings, period: range, fol
     def rows(readings: Readings, outlooks: Outlooks, settings: Settings) -> pd.DataFrame:
         with TemporaryDirectory() as scratch:
             days = build_days(local, readings, settings, scratch, outlooks=outlooks)
-            return forecast(local, days, models, period, settings).set_index(_KEYS)
+            return forecast(local, days, models, period, settings).days.set_index(_KEYS)
 
     truth = rows(readings, outlooks, unchecked).query("horizon > 0").dropna(subset="observed")
     event = truth["observed"] >= truth["threshold"]

@@ -3,8 +3,6 @@
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-import pandas as pd
-
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
 from airspark.config import load_settings
@@ -13,8 +11,8 @@ from airspark.ingest.parse import read_files
 from airspark.simulation.network import Network
 from airspark.simulation.write import write_network
 from airspark.spark import updates
-from airspark.spark.backtest import Period, predictions
-from benchmarks.networks import data, overall
+from airspark.spark.backtest import Period
+from benchmarks.networks import backtest, data, overall
 from benchmarks.timing import print_table
 
 
@@ -25,7 +23,7 @@ def compare(cluster: Cluster, files: str, period: Period, **choices: object) -> 
         usual = load_settings(horizons=1, **choices)
         days = build_days(cluster, read_files(cluster, [files], folder, usual), usual, f"{folder}/days")
         for settings in (usual.model_copy(update={"full_training_days": 1}), usual):
-            scores.append(overall(pd.concat(predictions(cluster, days, period, settings))).loc["forecast"])
+            scores.append(overall(backtest(cluster, days, period, settings)).loc["forecast"])
     full, updated = scores
     return [
         each for name in ("mae", "brier") for each in (full[name], updated[name], updated[name] / full[name])

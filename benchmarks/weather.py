@@ -12,8 +12,8 @@ from airspark.cluster.session import connect
 from airspark.config import Settings, load_settings
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.ingest.parse import read_files
-from airspark.spark.backtest import Period, predictions
-from benchmarks.networks import data, overall
+from airspark.spark.backtest import Period
+from benchmarks.networks import backtest, data, overall
 from benchmarks.timing import print_table
 from benchmarks.weather_peer import lightgbm
 
@@ -34,7 +34,7 @@ class Archive:
 
     def backtest(self, cluster: Cluster, days: DailyDataset, **changes: Any) -> pd.DataFrame:
         """Next-day rows whose value is valid, as is the last one known: that of two days before."""
-        rows = pd.concat(predictions(cluster, days, self.period, self.settings(**changes)))
+        rows = backtest(cluster, days, self.period, self.settings(**changes))
         known = days.observed(self.period.issue_days.start - 1, self.period.issue_days.stop)
         known = known.assign(date=known["date"] + pd.Timedelta(days=2)).drop(columns="value")
         return rows[(rows["horizon"] == 1) & rows["observed"].notna()].merge(known)

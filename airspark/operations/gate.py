@@ -13,7 +13,7 @@ from airspark.ingest.dataset import DailyDataset
 from airspark.operations.job import Job
 from airspark.operations.serving import Candidate, conflicting_setting, days_of, with_usable_arrays
 from airspark.operations.versions import load_model
-from airspark.spark.forecast import forecast_each
+from airspark.spark.forecast import forecast
 from airspark.spark.model import Model, Region
 from airspark.store.manifest import Decision, Delivery, Version
 from airspark.store.outputs import read_provenance
@@ -125,7 +125,7 @@ def _rival(job: Job, pollutant: str) -> Version | None:
 
 def _compare(job: Job, days: DailyDataset, models: dict[str, Model], rival: Version) -> dict[str, Decision]:
     serving = {name: load_model(job.store, rival, name) for name in models}
-    settings = job.settings.model_copy(update={"pollutants": tuple(models)})
+    settings = job.settings.model_copy(update={"pollutants": tuple(models), "hourly": False})
     old, new = _split_deliveries(job, rival)
     regions = {
         name: _sampled_regions(serving[name], model.trained_through, new) for name, model in models.items()
@@ -135,7 +135,9 @@ def _compare(job: Job, days: DailyDataset, models: dict[str, Model], rival: Vers
     if not issue_days:
         return {name: judge(models[name], serving[name], None, 0) for name in models}
     asked = [region.sites[len(region.sites) // 2] for each in regions.values() for region in each]
-    ours, theirs = forecast_each(job.forecaster(days), days, [models, serving], issue_days, settings, asked)
+    mapper = job.forecaster(days)
+    ours = forecast(mapper, days, models, issue_days, settings, sites=asked).days
+    theirs = forecast(mapper, days, serving, issue_days, settings, sites=asked).days
     keys = ["pollutant", "site", "date", "horizon"]
     names = {"forecast": "serving", "probability": "serving_probability"}
     both = ours.merge(theirs[[*keys, *names]].rename(columns=names), on=keys, how="left")

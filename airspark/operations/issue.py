@@ -18,8 +18,7 @@ from airspark.operations.report_data import gather, monitor_statuses
 from airspark.operations.serving import versions_for
 from airspark.operations.versions import load_model
 from airspark.spark.forecast import forecast
-from airspark.spark.hourly_forecast import hourly_pieces, join_hours, latest_hours
-from airspark.spark.model import Model
+from airspark.spark.hourly_forecast import refresh_delay
 from airspark.store.files import write_table
 from airspark.store.manifest import Issue, Publication, Version
 from airspark.store.outputs import write_issued
@@ -40,8 +39,12 @@ def issue_forecast(
     with job.transaction.publishing():
         versions = versions_for(job, issue_day if as_of else None)
         models = {name: load_model(job.store, version, name) for name, version in versions.items()}
-        frame = forecast(job.forecaster(days), days, models, [issue_day], job.settings)
-        frame = frame.drop(columns="observed", errors="ignore")
+        has_hours = job.settings.hourly and any(
+            each.hourly for model in models.values() for each in model.regions
+        )
+        delay = refresh_delay(days, issue_day, job.settings, as_of) if has_hours and from_latest_hour else 0
+        issued = forecast(job.forecaster(days), days, models, [issue_day], job.settings, delay)
+        frame, hours = (rows.drop(columns="observed") for rows in issued)
         _check_readings(job, days, issue_day)
         if frame.empty and as_of != "now":
             raise InputError(f"no site has a valid value in the 30 days up to {to_date(issue_day)}")
@@ -53,7 +56,9 @@ def issue_forecast(
         standard = get_standard(job.settings.standard)
         write_issued(job.transaction, frame.assign(version=version, standard=standard.name))
         issue = Issue(run=job.transaction.run, day=issue_day, last_day=issue_day + job.settings.horizons)
-        issue = _issue_hours(job, days, models, issue, as_of, from_latest_hour)
+        if has_hours:
+            issue = issue.model_copy(update={"hours_delay": delay})
+            write_table(job.store.url(issue.hours_path), pa.Table.from_pandas(hours, preserve_index=False))
         earlier = job.manifest.issues
         if not publish:
             # The last issue is the published one.
@@ -70,26 +75,6 @@ def issue_forecast(
         )
         report, files = gather(job, days, frame, models, publication)
         publish_and_print(job, report, files, publication)
-
-
-def _issue_hours(
-    job: Job,
-    days: DailyDataset,
-    models: Mapping[str, Model],
-    issue: Issue,
-    as_of: str | None,
-    from_latest_hour: bool,
-) -> Issue:
-    """Forecast the hours and keep them, if the models have any."""
-    regions, delay = [region for model in models.values() for region in model.regions], 0
-    if not (job.settings.hourly and any(region.hourly for region in regions)):
-        return issue
-    if from_latest_hour:
-        days, delay = latest_hours(days, issue.day, job.settings, as_of)
-    rows = join_hours(hourly_pieces(job.forecaster(days), days, models, [issue.day], job.settings, delay))
-    table = pa.Table.from_pandas(rows.drop(columns="observed"), preserve_index=False)
-    write_table(job.store.url(issue.hours_path), table)
-    return issue.model_copy(update={"hours_delay": delay})
 
 
 def _check_readings(job: Job, days: DailyDataset, issue_day: int) -> None:

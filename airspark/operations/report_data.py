@@ -22,7 +22,7 @@ from airspark.publish.files import sites_geojson
 from airspark.readers.reasons import RowCounts
 from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, RunFacts, hours_issued
 from airspark.spark.forecast import chances, published
-from airspark.spark.hourly_forecast import hourly_csv, join_hours
+from airspark.spark.hourly_forecast import hourly_csv, no_hours
 from airspark.spark.model import Model
 from airspark.store.csv import csv_bytes
 from airspark.store.manifest import Publication
@@ -54,7 +54,7 @@ def gather(
     facts = _facts(job, days, publication)
     hour_scores, files = verify_hours(job, days), {}
     has_own_hours = has_hours(job.manifest, issue)
-    hours = read_hours(job.store, issue) if has_own_hours else join_hours([]).drop(columns="observed")
+    hours = read_hours(job.store, issue) if has_own_hours else no_hours().drop(columns="observed")
     # An earlier hourly.csv is replaced even by an empty one, so that it cannot pass for today's.
     if has_own_hours or "hourly.csv" in job.manifest.copies:
         files = {"hourly.csv": hourly_csv(hours), "hourly_scores.csv": csv_bytes(hour_scores)}

@@ -1,8 +1,8 @@
 """Replaying past nights through the nightly job's own training and forecasting."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import IO
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache
 
 import pandas as pd
 
@@ -22,8 +22,9 @@ from airspark.publish.bulletin import bulletin
 from airspark.publish.scores import Scorecard
 from airspark.readers.sources import find_sources
 from airspark.report.backtest import backtest_page
-from airspark.spark.forecast import chances, forecast, published
-from airspark.spark.hourly_forecast import hourly_csv, hourly_pieces
+from airspark.spark.forecast import Forecast, chances, forecast, published
+from airspark.spark.hour_targets import longest_lead
+from airspark.spark.hourly_forecast import hourly_csv
 from airspark.spark.model import Model
 from airspark.spark.train import train
 from airspark.store.csv import csv_bytes
@@ -41,75 +42,25 @@ FILES = (
     "report.html",
     *HOURLY_FILES,
 )
-_ROWS_AT_ONCE = 500_000  # what the driver holds
-
-
-class HourlyFiles:
-    """Takes the rows of hourly.csv. A backtest that has none leaves no hourly file in `out`."""
-
-    def __init__(self, out: str, stack: ExitStack) -> None:
-        self._out, self._stack = out, stack
-        self._file: IO[bytes] | None = None
-        self._tallies: list[pd.DataFrame] = []
-
-    @classmethod
-    @contextmanager
-    def open(cls, out: str) -> Iterator["HourlyFiles"]:
-        with ExitStack() as stack:
-            yield (files := cls(out, stack))
-        if files._tallies:
-            write_bytes(f"{out}/hourly_scores.csv", csv_bytes(hourly_scores(files._tallies)))
-        for name in () if files._tallies else HOURLY_FILES:
-            remove(f"{out}/{name}")  # an earlier backtest's
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return HOURLY_FILES if self._tallies else ()
-
-    def write(self, pieces: Iterable[pd.DataFrame]) -> None:
-        for rows in pieces:
-            self._file = self._file or self._stack.enter_context(open_new(f"{self._out}/hourly.csv"))
-            self._file.write(hourly_csv(rows, header=not self._tallies))
-            self._tallies.append(hourly_tally(rows))
-
-    def print_scores(self) -> None:
-        table = hourly_scores(self._tallies)
-        for row in table[table["lead"].isna()].itertuples():
-            notice(
-                f"{row.pollutant}, hour by hour: MAE {row.mae:.4g} {row.unit}, against "
-                f"{row.persistence_mae:.4g} for the same hour yesterday."
-            )
+# What the driver holds. A day's row is about as large as this many of an hour's.
+_ROWS_AT_ONCE, _HOURS_PER_ROW = 500_000, 4
 
 
 def predictions(
-    cluster: Cluster,
-    days: DailyDataset,
-    period: Period,
-    settings: Settings,
-    take_hours: Callable[[Iterator[pd.DataFrame]], None] | None = None,
-) -> Iterator[pd.DataFrame]:
-    """Every row that the nightly job would have issued for a day of `period`, some nights at a time.
-
-    `take_hours` is given each training's hourly rows. Without it no hourly model is trained.
-    """
-    settings = settings if take_hours else settings.model_copy(update={"hourly": False})
-    at_once = max(1, _ROWS_AT_ONCE // (len(days.summary) * settings.horizons or 1))
-    for models, served in _trainings(cluster, days, period, settings):
-        for nights in _runs(served, at_once):
-            frame = forecast(cluster, days, models, nights, settings)
-            yield frame[frame["date"].between(pd.Timestamp(period.first), pd.Timestamp(period.last))]
-        if take_hours:
-            take_hours(
-                hourly_pieces(cluster, days, models, [*filter(period.issue_days.count, served)], settings)
-            )
-
-
-def hourly_predictions(
     cluster: Cluster, days: DailyDataset, period: Period, settings: Settings
-) -> Iterator[pd.DataFrame]:
-    """The hourly rows alone: every lead of the forecasts issued on the eve of each day of `period`."""
+) -> Iterator[Forecast]:
+    """What the nightly job would have issued, some nights at a time.
+
+    These are the rows for the days of `period`, and all the hours that were issued on their eves.
+    """
+    first, last = pd.Timestamp(period.first), pd.Timestamp(period.last)
+    last_eve = last + pd.Timedelta(hours=settings.issue_hour - 24)
     for models, served in _trainings(cluster, days, period, settings):
-        yield from hourly_pieces(cluster, days, models, [*filter(period.issue_days.count, served)], settings)
+        is_hourly = any(region.hourly for model in models.values() for region in model.regions)
+        per_monitor = settings.horizons + is_hourly * longest_lead(settings) // _HOURS_PER_ROW
+        for nights in _runs(served, max(1, _ROWS_AT_ONCE // (len(days.summary) * per_monitor or 1))):
+            rows, hours = forecast(cluster, days, models, nights, settings)
+            yield Forecast(rows[rows["date"].between(first, last)], hours[hours["issued"] <= last_eve])
 
 
 def _trainings(
@@ -145,23 +96,38 @@ def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, 
         days = build_days(cluster, readings, settings, f"{scratch}/days")
         days.require_whole()
         card = Scorecard(standard)
-        with (
-            open_new(f"{out}/predictions.csv") as file,
-            open_new(f"{out}/chances.csv") as by_category,
-            HourlyFiles.open(out) as hours,
-        ):
-            for frame in predictions(cluster, days, period, settings, hours.write):
-                file.write(csv_bytes(published(frame), header=not card.bulletins))
-                by_category.write(csv_bytes(chances(frame, standard), header=not card.bulletins))
-                card.add(frame, bulletin(frame, standard))
+        hour_tallies: list[pd.DataFrame] = []
+        with ExitStack() as stack:
+            opened = cache(lambda name: stack.enter_context(open_new(f"{out}/{name}")))
+            for rows, hours in predictions(cluster, days, period, settings):
+                opened("predictions.csv").write(csv_bytes(published(rows), header=not card.bulletins))
+                opened("chances.csv").write(csv_bytes(chances(rows, standard), header=not card.bulletins))
+                card.add(rows, bulletin(rows, standard))
+                if len(hours):
+                    opened("hourly.csv").write(hourly_csv(hours, header=not hour_tallies))
+                    hour_tallies.append(hourly_tally(hours))
     thresholds = {pollutant: settings.event_threshold(pollutant) for pollutant in days.pollutants(settings)}
     refits = f"retrained every {period.refit} days" if period.refit else "trained once"
     page = backtest_page(card.total, thresholds, f"{period.first} to {period.last}, {refits}", days.simulated)
     write_bytes(f"{out}/report.html", page.encode())
     card.publish(out)
-    hours.print_scores()
-    written = [name for name in FILES if name not in HOURLY_FILES or name in hours.names]
+    _publish_hour_scores(hour_tallies, out)
+    written = [name for name in FILES if hour_tallies or name not in HOURLY_FILES]
     notice(f"Wrote {', '.join(written)} to {out}")
+
+
+def _publish_hour_scores(tallies: list[pd.DataFrame], out: str) -> None:
+    if not tallies:
+        for name in HOURLY_FILES:
+            remove(f"{out}/{name}")  # an earlier backtest's
+        return
+    table = hourly_scores(tallies)
+    write_bytes(f"{out}/hourly_scores.csv", csv_bytes(table))
+    for row in table[table["lead"].isna()].itertuples():
+        notice(
+            f"{row.pollutant}, hour by hour: MAE {row.mae:.4g} {row.unit}, against "
+            f"{row.persistence_mae:.4g} for the same hour yesterday."
+        )
 
 
 def _runs(days: range, length: int) -> list[range]:

@@ -1,7 +1,9 @@
 """Forecasting, the same for the nightly job and the backtest."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from airspark.ingest.dataset import DailyDataset
 from airspark.models.examples import Cases
 from airspark.publish.bulletin import area_of
 from airspark.spark.day_targets import day_targets
+from airspark.spark.hourly_forecast import forecast_hours, no_hours
 from airspark.spark.model import Model, adopt, plan_regions
 from airspark.spark.predict import (
     Draft,
@@ -25,15 +28,7 @@ from airspark.spark.predict import (
     forecast_by_persistence,
 )
 from airspark.spark.svms import aggregate_votes, to_votes, vote_rows, vote_schema
-from airspark.store.files import (
-    flatten,
-    read_scratch,
-    read_table,
-    restore,
-    scratch_in,
-    write_scratch,
-    write_table,
-)
+from airspark.store import files
 
 COLUMNS = {
     "site": object,
@@ -74,41 +69,39 @@ DECIMALS = {"ug/m3": 2, "ppb": 2, "mg/m3": 4, "ppm": 5}
 _PERSISTENCE_CUT = 0.5
 
 
+class Forecast(NamedTuple):
+    """A row for each active site, pollutant and issue day: by horizon in `days`, and by lead in `hours`.
+
+    Beside COLUMNS and any quantiles, `days` has working columns, which `published` drops: `chance_N`, the
+    chance of category N or a worse one, and `error_correlation` with the area's other sites.
+    """
+
+    days: pd.DataFrame
+    hours: pd.DataFrame
+
+
 def forecast(
-    cluster: Mapper,
+    mapper: Mapper,
     days: DailyDataset,
     models: Mapping[str, Model],
     issue_days: Sequence[int],
     settings: Settings,
-) -> pd.DataFrame:
-    """A row for each active site, pollutant, issue day and horizon. With no model, persistence answers.
-
-    Beside COLUMNS and any quantiles there are working columns, which `published` drops: `chance_N`, the
-    chance of category N or a worse one, and `error_correlation` with the area's other sites.
-    """
-    return forecast_each(cluster, days, [models], issue_days, settings)[0]
-
-
-def forecast_each(
-    cluster: Mapper,
-    days: DailyDataset,
-    model_sets: Sequence[Mapping[str, Model]],
-    issue_days: Sequence[int],
-    settings: Settings,
+    delay: int = 0,
     sites: Collection[str] | None = None,
-) -> list[pd.DataFrame]:
-    """`forecast` for each set of models, in one job; with `sites`, only for the regions that hold them."""
+) -> Forecast:
+    """With no model, persistence answers. With `sites`, only the regions that hold them are forecast.
+
+    The hours are issued `delay` hours after the daily issue time.
+    """
     tasks = [
-        (number, task)
-        for number, models in enumerate(model_sets)
-        for task in forecast_tasks(days, models, list(issue_days), settings)
+        replace(task, delay=delay)
+        for task in _tasks(days, models, list(issue_days), settings)
         if sites is None or not {*task.region.sites, *task.new_sites}.isdisjoint(sites)
     ]
-    frames: list[list[pd.DataFrame]] = [[] for _ in model_sets]
-    for index, rows in _forecast_regions(cluster, [task for _, task in tasks]):
-        number, task = tasks[index]
-        frames[number].append(_rounded(rows, task))
-    return [_join(own, days, settings) for own in frames]
+    regions = [_rounded(task, rows) for task, rows in _forecast_regions(mapper, tasks) if len(rows.days)]
+    hours = pd.concat([each.hours for each in regions if len(each.hours)] or [no_hours()])
+    hours = hours.sort_values(["site", "pollutant", "issued", "lead"], ignore_index=True)
+    return Forecast(_join([each.days for each in regions], days, settings), hours)
 
 
 def published(rows: pd.DataFrame) -> pd.DataFrame:
@@ -129,7 +122,7 @@ def chances(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     return long.dropna(subset="probability").reset_index(drop=True)
 
 
-def forecast_tasks(
+def _tasks(
     days: DailyDataset, models: Mapping[str, Model], issue_days: list[int], settings: Settings
 ) -> Iterator[ForecastTask]:
     areas, targets = area_of(days.sites, settings), day_targets(settings)
@@ -141,54 +134,54 @@ def forecast_tasks(
             yield ForecastTask(days.grids, settings, targets, issue_days, region, new_sites, own_areas, model)
 
 
-def _forecast_regions(mapper: Mapper, tasks: list[ForecastTask]) -> Iterator[tuple[int, pd.DataFrame]]:
-    """The number and the rows of each task that has an active site."""
-    with_model = {number: task for number, task in enumerate(tasks) if task.model}
-    others = {number: task for number, task in enumerate(tasks) if not task.model}
-    frames = mapper.map(forecast_by_persistence, others.values(), label="Forecasting")
-    yield from ((number, rows) for number, rows in zip(others, frames, strict=True) if len(rows))
+def _forecast_regions(mapper: Mapper, tasks: list[ForecastTask]) -> Iterator[tuple[ForecastTask, Forecast]]:
+    with_model, others = [task for task in tasks if task.model], [task for task in tasks if not task.model]
+    for task, rows in zip(
+        others, mapper.map(forecast_by_persistence, others, label="Forecasting"), strict=True
+    ):
+        yield task, Forecast(rows, no_hours())
     if isinstance(mapper, Cluster) and with_model:
         yield from _on_cluster(mapper, with_model)
         return
-    for number, task in with_model.items():
+    for task in with_model:
         if drafted := draft_forecast(task):
             draft, queries = drafted
-            yield number, finish_forecast(task, draft, task.votes(task.svms(), queries))
+            rows = finish_forecast(task, draft, task.votes(task.svms(), queries))
+            yield task, Forecast(rows, forecast_hours(task))
 
 
-def _on_cluster(cluster: Cluster, tasks: dict[int, ForecastTask]) -> Iterator[tuple[int, pd.DataFrame]]:
+def _on_cluster(cluster: Cluster, tasks: list[ForecastTask]) -> Iterator[tuple[ForecastTask, Forecast]]:
     """Executors draft each region and cast each window's votes, and Spark sums those."""
-    first = next(iter(tasks.values()))
-    horizons, sizes = len(first.settings.horizon_range), [len(task.areas) for task in tasks.values()]
-    with scratch_in(first.grids.folder) as scratch:
-        draft_and_vote = partial(_draft_and_vote, scratch)
-        votes = cluster.generate(draft_and_vote, list(tasks.items()), vote_schema(horizons), sizes)
+    horizons, sizes = len(tasks[0].settings.horizon_range), [len(task.areas) for task in tasks]
+    with files.scratch_in(tasks[0].grids.folder) as scratch:
+        votes = cluster.generate(partial(_draft_and_vote, scratch), tasks, vote_schema(horizons), sizes)
         totals = cluster.fetch(aggregate_votes(votes, min(cluster.tasks, len(tasks))), "Forecasting")
-        for number, task in tasks.items():
+        for task in tasks:
+            stem = f"{scratch}/{task.region.name}"
             try:
-                rows = read_table(f"{scratch}/{number}.parquet").to_pandas()
+                cases = files.restore(Cases, "cases", files.read_scratch(f"{stem}.npy"))
             except FileNotFoundError:  # it has no active site
                 continue
-            draft = Draft(rows, restore(Cases, "cases", read_scratch(f"{scratch}/{number}.npy")))
-            own = to_votes(totals[totals["region"] == str(number)], len(draft.cases.day), horizons)
-            yield number, finish_forecast(task, draft, own)
+            drafted, hours = (files.read_table(f"{stem}-{name}").to_pandas() for name in Forecast._fields)
+            summed = to_votes(totals[totals["region"] == task.region.name], len(cases.day), horizons)
+            yield task, Forecast(finish_forecast(task, Draft(drafted, cases), summed), hours)
 
 
-def _draft_and_vote(scratch: str, numbered: tuple[int, ForecastTask]) -> pd.DataFrame:
-    """Rows of VOTES. The draft waits in `scratch` for their sums."""
-    number, task = numbered
+def _draft_and_vote(scratch: str, task: ForecastTask) -> pd.DataFrame:
+    """Rows of VOTES. The draft and the hours wait in `scratch` for their sums."""
     if not (drafted := draft_forecast(task)):
         return pd.DataFrame()
-    draft, queries = drafted
-    write_table(f"{scratch}/{number}.parquet", pa.Table.from_pandas(draft.rows), durable=False)
-    write_scratch(f"{scratch}/{number}.npy", flatten(cases=draft.cases))
+    (draft, queries), stem = drafted, f"{scratch}/{task.region.name}"
+    files.write_scratch(f"{stem}.npy", files.flatten(cases=draft.cases))
+    for name, rows in Forecast(draft.rows, forecast_hours(task))._asdict().items():
+        files.write_table(f"{stem}-{name}", pa.Table.from_pandas(rows), durable=False)
     svms = task.svms()
     windows = sorted({svm.window for svm in svms}) or [0]
     votes = (task.votes([svm for svm in svms if svm.window == window], queries) for window in windows)
-    return pd.concat(vote_rows(str(number), each) for each in votes)
+    return pd.concat(vote_rows(task.region.name, each) for each in votes)
 
 
-def _rounded(rows: pd.DataFrame, task: ForecastTask) -> pd.DataFrame:
+def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
     """Round first, so that the AQI and the alert agree with the figures printed beside them."""
     settings, pollutant = task.settings, task.region.pollutant
     standard = get_standard(settings.standard)
@@ -196,13 +189,14 @@ def _rounded(rows: pd.DataFrame, task: ForecastTask) -> pd.DataFrame:
     amounts = "forecast", "mean", "lower", "upper", "persistence", "climatology", *settings.quantile_columns
     levels = ["probability", *(f"chance_{n}" for n in range(1, len(names)))]
     shares = dict.fromkeys(("vote", "climatology_probability", "error_correlation"), 4)
-    rows = rows.round(dict.fromkeys(amounts, DECIMALS[unit]) | dict.fromkeys(levels, 6) | shares)
+    decimals = dict.fromkeys(amounts, DECIMALS[unit])
+    rows = unrounded.days.round(decimals | dict.fromkeys(levels, 6) | shares)
     cuts = _cuts(task, len(levels))
     reached = rows[levels].to_numpy() >= cuts
     worst = (reached * np.arange(len(levels))).max(axis=1)
     level, dates = standard.level(pollutant, rows["forecast"]), to_dates(rows["issued"])
     moments = dates + np.timedelta64(settings.issue_hour, "h")
-    return rows.assign(
+    rows = rows.assign(
         date=to_dates(rows["issued"] + rows["horizon"]),
         issued=dates,
         issued_at=np.datetime_as_string(moments, "m").astype(object),
@@ -213,6 +207,7 @@ def _rounded(rows: pd.DataFrame, task: ForecastTask) -> pd.DataFrame:
         alert=reached[:, 0],
         alert_cut=cuts[0],
     )
+    return Forecast(rows, unrounded.hours.round(decimals | {"observed": DECIMALS[unit]}))
 
 
 def _cuts(task: ForecastTask, count: int) -> list[float]:

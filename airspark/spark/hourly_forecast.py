@@ -1,29 +1,24 @@
 """Forecasting hour by hour, the same for the nightly job and the backtest."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from airspark.air.grid import ACTIVE_DAYS
 from airspark.air.standards import get_standard
 from airspark.air.windows import last_seen
-from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.features.hours import LOOK_BACK_DAYS, HourlyInputs, hours_of, same_hour_known
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
-from airspark.spark.forecast import DECIMALS, forecast_tasks
 from airspark.spark.hour_targets import HourState, longest_lead, predict_hours, read_panel
-from airspark.spark.model import Model
 from airspark.spark.predict import ForecastTask
 from airspark.store.csv import csv_bytes
-from airspark.store.files import read_table, restore, scratch_in, write_table
+from airspark.store.files import restore
+from airspark.store.tiles import Grids
 
-COLUMNS = {
+HOUR_COLUMNS = {
     "site": object,
     "time": "datetime64[ns]",
     "pollutant": object,
@@ -37,43 +32,49 @@ COLUMNS = {
     "persistence": float,
     "observed": float,
 }
-_ROWS_IN_A_PIECE = 500_000
 
 
-def hourly_pieces(
-    cluster: Mapper,
-    days: DailyDataset,
-    models: Mapping[str, Model],
-    issue_days: Sequence[int],
-    settings: Settings,
-    delay: int = 0,
-) -> Iterator[pd.DataFrame]:
-    """COLUMNS for each active hourly site, from each issue time to the end of the last horizon.
+def forecast_hours(task: ForecastTask) -> pd.DataFrame:
+    """HOUR_COLUMNS for each active hourly site, from each issue time to the end of the last horizon."""
+    region, settings, pollutant = task.region, task.settings, task.region.pollutant
+    if not (settings.hourly and region.hourly):
+        return no_hours()
+    state, issue_days = restore(HourState, "hours", task.arrays), np.array(task.issue_days)
+    days = range(issue_days.min() - LOOK_BACK_DAYS, issue_days.max() + settings.horizons + 1)
+    grids = _with_next_morning(task.grids) if task.delay else task.grids
+    panel = read_panel(grids, region, [*region.sites, *task.new_sites], days, settings)
+    inputs = HourlyInputs(panel, pollutant, state.links)
+    times = (issue_days - days.start) * 24 + settings.issue_hour + task.delay
+    site, issue = np.nonzero(inputs.age[:, times - 1] < (ACTIVE_DAYS + 1) * 24)
+    if not len(site):
+        return no_hours()
+    leads = longest_lead(settings) - task.delay
+    forecasts = predict_hours(state, task.trained, inputs, site, times[issue], settings)
+    median, lower, upper = forecasts[:, :, :leads].reshape(3, -1)
+    lead = np.tile(np.arange(1, leads + 1), len(site))
+    site, time = site.repeat(leads), times[issue].repeat(leads)
+    readings = hours_of(panel, pollutant)
+    by_hour = readings.reshape(len(readings), -1, 24).swapaxes(1, 2)
+    yesterday, hour = np.divmod(same_hour_known(time, lead), 24)
+    rows = {
+        "site": np.array(panel.sites, object)[site],
+        "time": (days.start * 24 + time + lead - 1).astype("datetime64[h]"),
+        "pollutant": pollutant,
+        "issued": (days.start * 24 + time).astype("datetime64[h]"),
+        "lead": lead,
+        "forecast": median,
+        "lower": lower,
+        "upper": upper,
+        "unit": get_standard(settings.standard).unit(pollutant),
+        "area": np.array(task.areas, object)[site],
+        "persistence": last_seen(by_hour)[0][site, hour, yesterday],
+        "observed": readings[site, time + lead - 1],
+    }
+    return pd.DataFrame(rows).astype(HOUR_COLUMNS)
 
-    The forecasts are issued `delay` hours, under 24, after the daily issue time. A task forecasts a region on
-    a run of days, and the driver holds one task's rows at a time.
-    """
-    tasks = []
-    for task in forecast_tasks(days, models, list(issue_days), settings) if settings.hourly else ():
-        if task.region.hourly:
-            length = max(1, _ROWS_IN_A_PIECE // (len(task.areas) * longest_lead(settings)))
-            tasks += [
-                (task, issue_days[start : start + length]) for start in range(0, len(issue_days), length)
-            ]
-    if not tasks:
-        return
-    with scratch_in(days.grids.folder) as folder:
-        work = [(f"{folder}/{number}.parquet", *task) for number, task in enumerate(tasks)]
-        costs = [len(task.areas) * len(own) for task, own in tasks]
-        for url in cluster.map(partial(_write_piece, delay), work, costs, "Forecasting the hours"):
-            if url:
-                yield read_table(url).to_pandas().astype(COLUMNS)
 
-
-def join_hours(pieces: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """The pieces as one frame, sorted by site and pollutant."""
-    rows = pd.concat(list(pieces) or [pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)])
-    return rows.sort_values(["site", "pollutant", "issued", "lead"], ignore_index=True)
+def no_hours() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(HOUR_COLUMNS)).astype(HOUR_COLUMNS)
 
 
 def hourly_csv(rows: pd.DataFrame, header: bool = True) -> bytes:
@@ -87,67 +88,17 @@ def hourly_csv(rows: pd.DataFrame, header: bool = True) -> bytes:
     return csv_bytes(rows.assign(**times), header)
 
 
-def latest_hours(
-    days: DailyDataset, issue_day: int, settings: Settings, as_of: str | None
-) -> tuple[DailyDataset, int]:
-    """For a refresh: `days` with the next morning in view, and the `delay` to the latest readings.
-
-    Those are of the last hour before `as_of` in which most of the reporting monitors read.
-    """
-    if days.grids.until is not None:
-        days = replace(days, grids=replace(days.grids, until=days.grids.until + 1))
+def refresh_delay(days: DailyDataset, issue_day: int, settings: Settings, as_of: str | None) -> int:
+    """The hours from the issue time to the last one before `as_of` in which most reporting monitors read."""
     wanted = {f"{name}.hours" for name in days.pollutants(settings)}
-    panel = days.grids.panel(
-        list(days.summary["site"].unique()), range(issue_day, issue_day + 2), wanted.__contains__
-    )
+    sites, span = list(days.summary["site"].unique()), range(issue_day, issue_day + 2)
     counts = np.zeros(48, int)
-    for hours in panel.columns.values():
+    for hours in _with_next_morning(days.grids).panel(sites, span, wanted.__contains__).columns.values():
         counts += (~np.isnan(hours)).sum(axis=0).ravel()
     counts = counts[: settings.issue_hour + clock.hours_past_issue(issue_day, as_of, settings)]
-    return days, max(
-        0, int(np.flatnonzero(counts > counts.max() / 2).max(initial=0)) + 1 - settings.issue_hour
-    )
+    latest = int(np.flatnonzero(counts > counts.max() / 2).max(initial=0))
+    return max(0, latest + 1 - settings.issue_hour)
 
 
-def _write_piece(delay: int, work: tuple[str, ForecastTask, Sequence[int]]) -> str | None:
-    url, task, issue_days = work
-    if rows := _forecast_region(task, np.array(issue_days), delay):
-        write_table(url, pa.table(rows), durable=False)
-    return url if rows else None
-
-
-def _forecast_region(task: ForecastTask, issue_days: np.ndarray, delay: int) -> dict:
-    region, settings, pollutant = task.region, task.settings, task.region.pollutant
-    state = restore(HourState, "hours", task.arrays)
-    days = range(issue_days.min() - LOOK_BACK_DAYS, issue_days.max() + settings.horizons + 1)
-    panel = read_panel(task.grids, region, [*region.sites, *task.new_sites], days, settings)
-    inputs = HourlyInputs(panel, pollutant, state.links)
-    times = (issue_days - days.start) * 24 + settings.issue_hour + delay
-    site, issue = np.nonzero(inputs.age[:, times - 1] < (ACTIVE_DAYS + 1) * 24)
-    if not len(site):
-        return {}
-    leads = longest_lead(settings) - delay
-    forecasts = predict_hours(state, task.trained, inputs, site, times[issue], settings)
-    forecasts = forecasts[:, :, :leads].reshape(3, -1)
-    lead, site, time = (
-        np.tile(np.arange(1, leads + 1), len(site)),
-        site.repeat(leads),
-        times[issue].repeat(leads),
-    )
-    readings, unit = hours_of(panel, pollutant), get_standard(settings.standard).unit(pollutant)
-    by_hour = readings.reshape(len(readings), -1, 24).swapaxes(1, 2)
-    yesterday, hour = np.divmod(same_hour_known(time, lead), 24)
-    amounts = dict(zip(("forecast", "lower", "upper"), forecasts, strict=True))
-    amounts["persistence"] = last_seen(by_hour)[0][site, hour, yesterday]
-    amounts["observed"] = readings[site, time + lead - 1]
-    rows = {
-        "site": pa.array(panel.sites, pa.string()).take(site),
-        "time": (days.start * 24 + time + lead - 1).astype("datetime64[h]").astype("datetime64[s]"),
-        "pollutant": pa.repeat(pollutant, len(site)),
-        "issued": (days.start * 24 + time).astype("datetime64[h]").astype("datetime64[s]"),
-        "lead": lead,
-        "unit": pa.repeat(unit, len(site)),
-        "area": pa.array(task.areas, pa.string()).take(site),
-        **{name: values.astype(float).round(DECIMALS[unit]) for name, values in amounts.items()},
-    }
-    return {name: rows[name] for name in COLUMNS}
+def _with_next_morning(grids: Grids) -> Grids:
+    return grids if grids.until is None else replace(grids, until=grids.until + 1)

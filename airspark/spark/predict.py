@@ -49,6 +49,7 @@ class ForecastTask:
     new_sites: list[str]
     areas: list[str]  # of its sites, then of the new ones
     model: Model | None
+    delay: int = 0  # for a refresh: the hours, under 24, from the daily issue time to that of the hours
 
     @property
     def threshold(self) -> float:

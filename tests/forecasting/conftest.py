@@ -43,7 +43,7 @@ class Lab:
         ).models
 
     def forecast(self, days, models, *issues, **changes):
-        return forecast(self.cluster, days, models, [*map(self.day, issues)], self.settings(**changes))
+        return forecast(self.cluster, days, models, [*map(self.day, issues)], self.settings(**changes)).days
 
     def night(self, table, issue, **changes):
         """Train and forecast from grids that still hold everything after the issue time."""

@@ -10,8 +10,8 @@ from airspark.cluster.mapper import LocalExecutor
 from airspark.ingest.dataset import build_days
 from airspark.ingest.parse import read_files
 from airspark.operations.commands import forecast_step, report_step, run
+from airspark.spark.forecast import forecast
 from airspark.spark.hour_targets import band_weights
-from airspark.spark.hourly_forecast import hourly_pieces, join_hours
 
 SETTINGS = {"issue_hour": 14, "horizons": 2}
 
@@ -30,7 +30,7 @@ def trained(lab, table):
 def hours(lab, days, models, first, count=1, delay=0, **changes):
     issue_days = range(lab.day(first), lab.day(first) + count)
     settings = lab.settings(**SETTINGS | changes)
-    return join_hours(hourly_pieces(LocalExecutor(), days, models, issue_days, settings, delay))
+    return forecast(LocalExecutor(), days, models, issue_days, settings, delay).hours
 
 
 @pytest.mark.parametrize("step", [1, 24, 168])

@@ -4,13 +4,12 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from airspark.cluster.dispatch import Cluster
-from airspark.cluster.mapper import LocalExecutor
 from airspark.errors import InputError
 from airspark.ingest.dataset import build_days
 from airspark.ingest.parse import read_files
 from airspark.operations.commands import run
 from airspark.spark.backtest import Period, backtest_files
-from airspark.spark.hourly_forecast import hourly_pieces, join_hours
+from airspark.spark.forecast import forecast
 
 
 def with_another_future(table, column, first_unknown):
@@ -34,8 +33,7 @@ def test_no_hour_after_the_issue_time_changes_a_forecast(lab, issue_hour, first_
     def night(readings):
         days = lab.days(readings, **changes)
         models = lab.train(days, "2024-11-01", **changes)
-        hours = hourly_pieces(LocalExecutor(), days, models, [lab.day("2024-11-01")], lab.settings(**changes))
-        rows = lab.forecast(days, models, "2024-11-01", **changes), join_hours(hours)
+        rows = forecast(lab.cluster, days, models, [lab.day("2024-11-01")], lab.settings(**changes))
         return [each.drop(columns="observed") for each in rows]
 
     (first, first_hours), (second, second_hours) = map(

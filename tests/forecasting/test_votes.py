@@ -110,7 +110,7 @@ def test_spark_partitions_by_site_and_window_and_its_vote_sums_are_published(
     on_driver = forecasting.forecast(
         LocalExecutor(), days, models, [lab.day("2024-12-31")], lab.settings(**settings)
     )
-    pd.testing.assert_frame_equal(summed, on_driver, check_exact=True)
+    pd.testing.assert_frame_equal(summed, on_driver.days, check_exact=True)
 
     def all_say_risk(*arguments):
         return aggregate_votes(*arguments).withColumn("risk_0", F.col("voters_0"))

@@ -32,7 +32,7 @@ def gather_report(tmp_path_factory):
     pd.concat(sites).to_csv(folder / "in.csv", index=False)
     readings = read_files(cluster, [str(folder / "in.csv")], str(folder / "readings"), settings)
     days = build_days(cluster, readings, settings, str(folder / "days"))
-    frame = forecast(cluster, days, {}, range(ISSUE_DAY - 2, ISSUE_DAY + 1), settings).drop(
+    frame = forecast(cluster, days, {}, range(ISSUE_DAY - 2, ISSUE_DAY + 1), settings).days.drop(
         columns="observed"
     )
     today = frame.issued == "2023-06-30"
@@ -87,7 +87,7 @@ def hourly_report(tmp_path):
         here = LocalExecutor()
         readings = read_files(here, [str(tmp_path / "in.csv")], str(tmp_path / "readings"), settings)
         days = build_days(here, readings, settings, str(tmp_path / "days"), ISSUE_DAY)
-        frame = forecast(here, days, {}, [ISSUE_DAY], settings)
+        frame = forecast(here, days, {}, [ISSUE_DAY], settings).days
         return report_data.gather_report(frame, days, ISSUE_DAY, {}, None, RUN, settings, hourly=hourly)
 
     return gather

@@ -32,7 +32,7 @@ class DailyDataset:
     grids: Grids
     sites: pd.DataFrame
     summary: pd.DataFrame  # a row of `monitors.COLUMNS` for each monitor, with its `capture`
-    failed: dict[str, str]  # a message for each site or outlook file that was left out
+    failed: dict[str, str]  # a message for each outlook file that was left out
     suspects: pd.DataFrame = field(default_factory=pd.DataFrame)  # `suspects.COLUMNS`, of the last month
 
     def pollutants(self, settings: Settings) -> list[str]:
@@ -93,22 +93,20 @@ def updated_days(
     until: int | None,
 ) -> DailyDataset:
     """Bring a daily table up to date, and show what was known on the issue day `until`, or all of it."""
-    unread = update(cache, sources, settings, mapper_for)
+    update(cache, sources, settings, mapper_for)
     standard, tiles = get_standard(settings.standard), cache.tiles()
     delays = {
         f"{name}.{part}": delay(standard.statistic(name).known_at, settings.issue_hour)
         for name in POLLUTANTS
         for part in ("value", "published")
     }
-    grids = Grids(scratch, tiles, positions_of(sources.readings), until=until, delays=delays)
+    grids = Grids(scratch, tiles, positions_of(sources.readings.network), until=until, delays=delays)
     layers = [name for name in map(shifted_layer, SHIFTS) if any(each.layer == name for each in tiles.files)]
     grids = replace(grids, shifted=tuple(replace(grids, layers=(name, OUTLOOK)) for name in layers))
     summary = summarise(grids, _chosen(settings), settings.issue_hour)
-    summary = summary[~summary["site"].isin(unread)].reset_index(drop=True)
-    failed = sources.outlooks.failed | {f"site {site}": f"site {site}: {why}" for site, why in unread.items()}
     if sources.sites is None:
         announce_unused(sources.readings, set(summary["site"]))
-    days = DailyDataset(grids, sources.readings.sites, summary, failed)
+    days = DailyDataset(grids, sources.readings.sites, summary, sources.outlooks.failed)
     _check_choices(days, settings)
     day = until
     if day is None:

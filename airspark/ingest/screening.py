@@ -5,25 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from airspark.air import plausibility
 from airspark.air.grid import Grid, delay
 from airspark.air.input_checks import HISTORY_DAYS, checked_weather
-from airspark.air.plausibility import (
-    DAILY,
-    LOOK_BACK_DAYS,
-    REJECTED,
-    SPIKE,
-    STUCK,
-    Pace,
-    Review,
-    Verdicts,
-    is_too_low,
-    judge,
-    limits_of,
-    neighbours_agree,
-    other_pollutants_agree,
-    reviewed,
-    usual_around,
-)
+from airspark.air.plausibility import DAILY, REJECTED, SPIKE, STUCK, Pace, Review, Verdicts, reviewed
 from airspark.air.space import distances
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.air.units import WEATHER
@@ -63,9 +48,9 @@ class Screen:
     ) -> None:
         self.grids, self.settings, self.reviews, self.sites, self.days = grids, settings, reviews, sites, days
         # The last reading's verdict may rest on the rest of its issue day.
-        self._read = range(days.start - LOOK_BACK_DAYS - 1, days.stop + 1)
+        self._read = range(days.start - plausibility.LOOK_BACK_DAYS - 1, days.stop + 1)
         self._standard = get_standard(settings.standard)
-        self._limits = {name: limits_of(name, self._standard) for name in POLLUTANTS}
+        self._limits = {name: plausibility.limits_of(name, self._standard) for name in POLLUTANTS}
 
     def accepted(self) -> tuple[Grid, pd.DataFrame]:
         """The pollutants' series that pass, and a row for each site, pollutant, day and check that failed."""
@@ -96,7 +81,7 @@ class Screen:
             confirmed, rejected[name] = reviewed(self.reviews, name, self.sites, self._read, pace.per_day)
             values[rejected[name]] = np.nan
             confirmed |= "checks" in self.settings.without
-            verdicts[name] = judge(values, pace, self._limits[name], confirmed)
+            verdicts[name] = plausibility.judge(values, pace, self._limits[name], confirmed)
         # Two channels of one instrument stick together, so neither vouches for the other.
         moving = {
             name: np.where(verdicts[name].unconfirmed > SPIKE, np.nan, columns[name]) for name in columns
@@ -122,10 +107,10 @@ class Screen:
     ) -> np.ndarray:
         """Which spikes and flat tops neither another pollutant nor a neighbour supports."""
         values = columns[pollutant][rows, at]
-        is_alone = ~other_pollutants_agree(pollutant, rows, at, columns, self._limits)
+        is_alone = ~plausibility.other_pollutants_agree(pollutant, rows, at, columns, self._limits)
         asking = np.flatnonzero(is_alone)
         for chosen, around in self._around(pollutant, pace, rows[asking], at[asking], np.fmax):
-            is_alone[asking[chosen]] = ~neighbours_agree(values[asking[chosen]], around)
+            is_alone[asking[chosen]] = ~plausibility.neighbours_agree(values[asking[chosen]], around)
         return is_alone
 
     def _is_too_low(
@@ -134,12 +119,12 @@ class Screen:
         """Which are far below the neighbours, or else the other size of particles or the air before."""
         values, air = columns[pollutant][rows, at], np.full(len(rows), np.nan)
         for chosen, around in self._around(pollutant, pace, rows, at, np.fmin):
-            air[chosen] = usual_around(values[chosen], around)
+            air[chosen] = plausibility.usual_around(values[chosen], around)
         other, share = _OTHER_SIZE.get(pollutant, ("", 0))
         if other in columns:
             air = fill(air, share * self._limits[other].without_codes(columns[other][rows, at]))
         air = fill(air, own.before_fall[rows, at])
-        return is_too_low(values, air, own.is_sudden[rows, at], self._limits[pollutant])
+        return plausibility.is_too_low(values, air, own.is_sudden[rows, at], self._limits[pollutant])
 
     def _around(
         self, pollutant: str, pace: Pace, rows: np.ndarray, at: np.ndarray, extreme: np.ufunc

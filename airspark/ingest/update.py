@@ -12,7 +12,6 @@ from functools import partial
 import pandas as pd
 
 from airspark import __version__
-from airspark.air.daily import SiteSeries
 from airspark.air.grid import MARGIN_DAYS, aligned, series_columns, sites_grid
 from airspark.air.input_checks import HISTORY_DAYS, checked_outlook
 from airspark.air.outlook import outlook_grid
@@ -21,23 +20,17 @@ from airspark.air.standards import get_standard
 from airspark.air.units import EXTRA
 from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
-from airspark.errors import InputError
 from airspark.ingest.monitors import write_extents
 from airspark.ingest.screening import Screen, accepted_weather
 from airspark.ingest.suspects import held_rows
 from airspark.readers.settings import Affects
+from airspark.store import tiles as table
 from airspark.store.daily_index import DailyCache, Index, Inputs
 from airspark.store.manifest import Delivery, Part
 from airspark.store.outlooks import Outlooks
 from airspark.store.parts import runs
 from airspark.store.readings import Readings, SiteCatalog
 from airspark.store.tiles import (
-    HELD_OUTLOOK,
-    HELD_WEATHER,
-    OUTLOOK,
-    SERIES,
-    SPAN_DAYS,
-    SUSPECTS,
     Grids,
     Tile,
     TileKey,
@@ -64,8 +57,7 @@ _OUTLOOK_REACH_DAYS = 10  # a day's outlook columns depend on no outlook for a t
 _FIRST_OUTLOOKS = 8
 
 MapperFor = Callable[[float], Mapper]  # chooses by the work's cost
-Unread = dict[str, str]  # why each site could not be read
-_Write = Callable[[Tiles, int], Unread | None]  # writes one block
+_Write = Callable[[Tiles, int], None]  # writes one block
 
 
 @dataclass(frozen=True)
@@ -81,21 +73,19 @@ class Sources:
     check_outlooks: Callable[[Iterable[Part]], None] = lambda parts: None
 
 
-def update(cache: DailyCache, sources: Sources, settings: Settings, mapper_for: MapperFor) -> Unread:
-    """Update `cache.index`. Returns why each site that could not be read was left out."""
-    readings, old = sources.readings, cache.index
-    if old.key != _key(old.blocks, readings, settings) or _is_overgrown(old.blocks, readings.network):
+def update(cache: DailyCache, sources: Sources, settings: Settings, mapper_for: MapperFor) -> None:
+    """Write the tiles that are out of date, and set `cache.index`."""
+    network, old = sources.readings.network, cache.index
+    if old.key != _key(old.blocks, network, settings) or _is_overgrown(old.blocks, network):
         old = Index()
-    blocks = _with_new_sites(old.blocks, _sites(sources), readings.network)
+    blocks = _with_new_sites(old.blocks, _sites(sources), network)
     tiles = Tiles(cache.folder, cache.prefix, blocks, dict(old.tiles))
-    writer, unread = _Writer(tiles, sources, settings, mapper_for), Unread()
+    writer = _Writer(tiles, sources, settings, mapper_for)
     reading_inputs, outlook_inputs = _reading_inputs(sources), _outlook_inputs(sources)
 
     if stale := reading_inputs.changed_since(old.reading_inputs):
-        unread = writer.series(stale)
+        writer.series(stale)
         writer.grid(stale, share=len(stale) / max(len(stale), len(reading_inputs.changed_since(Inputs()))))
-        if unread:  # The next update will miss this input, and so try these days again.
-            reading_inputs.first_days["unread"] = stale.start
 
     # An outlook may serve a new site on any day of the past.
     grown = [block for block, sites in enumerate(blocks) if [sites] != old.blocks[block : block + 1]]
@@ -105,13 +95,12 @@ def update(cache: DailyCache, sources: Sources, settings: Settings, mapper_for: 
             writer.outlook(stale, chosen)
 
     cache.index = Index(
-        key=_key(blocks, readings, settings),
+        key=_key(blocks, network, settings),
         blocks=blocks,
         reading_inputs=reading_inputs,
         outlook_inputs=outlook_inputs,
         tiles=sorted(tiles.files.items()),
     )
-    return unread
 
 
 class _Writer:
@@ -123,20 +112,17 @@ class _Writer:
         # A delivery's days are those of its own time stamps, which may be a day off standard time.
         self.slack = 1 if self.network.offsets else 0
 
-    def series(self, stale: range) -> Unread:
+    def series(self, stale: range) -> None:
         days = widened(stale, self.slack)
         readings = self.readings.only(_from_day(self.readings.deliveries, days.start - self.slack))
         self.sources.check(readings.reader.parts)
         rows = sum(part.rows for part in readings.reader.parts)
-        return self._run(partial(_write_series, days, readings), rows, "Reading each site's series")
+        self._run(partial(_write_series, days, readings), rows, "Reading each site's series")
 
     def grid(self, stale: range, share: float) -> None:
         """The `stale` days are that `share` of all."""
         days = widened(stale, self.slack + _READING_REACH_DAYS)
-        stations = {site: self.network.weather_station(site) for site in self.tiles.rows}
-        write = partial(
-            _write_grid, days, positions_of(self.readings), stations, self.sources.reviews, self.settings
-        )
+        write = partial(_write_grid, days, self.network, self.sources.reviews, self.settings)
         self._run(write, share * sum(self.network.rows.values()), "Computing daily values")
 
     def outlook(self, stale: range, blocks: Sequence[int]) -> None:
@@ -147,31 +133,28 @@ class _Writer:
         outlooks = Outlooks(archive.reader.folder, deliveries, self.network, self.settings)
         sites = sum(len(self.tiles.blocks[block]) for block in blocks)
         rows = sites * (10_000 + 100 * len(days))  # so many readings take as long to load
-        self._run(
-            partial(_write_outlook, days, outlooks, self.settings), rows, "Laying out the outlooks", blocks
-        )
+        write = partial(_write_outlook, days, outlooks, self.settings)
+        self._run(write, rows, "Laying out the outlooks", blocks)
 
-    def _run(self, write: _Write, rows: float, label: str, blocks: Sequence[int] = ()) -> Unread:
+    def _run(self, write: _Write, rows: float, label: str, blocks: Sequence[int] = ()) -> None:
         """Call `write` for `blocks`, or for all, and keep what it wrote. `rows` measure the work."""
-        blocks, unread = blocks or range(len(self.tiles.blocks)), Unread()
+        blocks = blocks or range(len(self.tiles.blocks))
         mapper = self.mapper_for(rows * _ROW_COST if len(blocks) > 1 else 0)
         results = mapper.map(partial(_write_block, write, self.tiles), blocks, label=label)
         for key in [key for key in self.tiles.files if key.block in blocks]:
             del self.tiles.files[key]
-        for files, failed in results:
+        for files in results:
             self.tiles.files.update(files)
-            unread |= failed
-        return unread
 
 
-def positions_of(readings: Readings) -> dict[str, tuple[float, float]]:
-    sites = readings.sites
+def positions_of(network: SiteCatalog) -> dict[str, tuple[float, float]]:
+    sites = network.sites
     return dict(zip(sites["site"], zip(sites["latitude"], sites["longitude"], strict=True), strict=True))
 
 
-def _key(blocks: Sequence[Sequence[str]], readings: Readings, settings: Settings) -> str:
+def _key(blocks: Sequence[Sequence[str]], network: SiteCatalog, settings: Settings) -> str:
     """A digest of all that the blocks' tiles depend on, apart from deliveries and reviews."""
-    network, positions = readings.network, positions_of(readings)
+    positions = positions_of(network)
     described = [
         (
             network.ids(site),
@@ -246,44 +229,32 @@ def _from_day(deliveries: Sequence[Delivery], day: int) -> list[Delivery]:
     return [each for each in deliveries if any(days.stop > day for days in each.changed_days)]
 
 
-def _write_block(write: _Write, tiles: Tiles, block: int) -> tuple[dict[TileKey, Tile], Unread]:
+def _write_block(write: _Write, tiles: Tiles, block: int) -> dict[TileKey, Tile]:
     own = replace(tiles, files=dict(tiles.files))
-    unread = write(own, block) or {}
-    return {key: tile for key, tile in own.files.items() if key.block == block}, unread
+    write(own, block)
+    return {key: tile for key, tile in own.files.items() if key.block == block}
 
 
 def _pieces(days: range, readings_a_day: int) -> Iterator[range]:
     """The days, cut where tiles end so that each piece fits in memory."""
-    count = max(1, _READINGS_AT_ONCE // (readings_a_day * SPAN_DAYS))
+    count = max(1, _READINGS_AT_ONCE // (readings_a_day * table.SPAN_DAYS))
     for span in spans_of(days)[::count]:
         yield overlap(days, range(days_of(span).start, days_of(span + count).start))
 
 
-def _write_series(stale: range, readings: Readings, tiles: Tiles, block: int) -> Unread:
+def _write_series(stale: range, readings: Readings, tiles: Tiles, block: int) -> None:
     """Resolve the deliveries to one value per site, variable and hour or day."""
-    sites, unread = tiles.blocks[block], Unread()
-    loaded = [(each.site, each.first_day, series_columns(each)) for each in _load(readings, sites, unread)]
+    sites = tiles.blocks[block]
+    resolved = readings.load(sites, borrow_weather=False)
+    loaded = [(each.site, each.first_day, series_columns(each)) for each in resolved]
     is_hourly = any(name.endswith(".hourly") for *_, columns in loaded for name in columns)
     for days in _pieces(stale, len(sites) * (24 if is_hourly else 1)):
-        tiles.write(SERIES, block, days, aligned(sites, days, loaded))
-    return unread
-
-
-def _load(readings: Readings, sites: Sequence[str], unread: Unread) -> list[SiteSeries]:
-    """One bad site must not take its block with it, so after a failure they are loaded singly."""
-    try:
-        return list(readings.load(sites, borrow_weather=False))
-    except InputError as error:
-        if len(sites) > 1:
-            return [series for site in sites for series in _load(readings, [site], unread)]
-        unread[sites[0]] = str(error)
-        return []
+        tiles.write(table.SERIES, block, days, aligned(sites, days, loaded))
 
 
 def _write_grid(
     stale: range,
-    positions: Mapping[str, tuple[float, float]],
-    station_of: Mapping[str, str],
+    network: SiteCatalog,
     reviews: Sequence[Review],
     settings: Settings,
     tiles: Tiles,
@@ -291,19 +262,19 @@ def _write_grid(
 ) -> None:
     """Check the series, and reduce what passes to a row a day."""
     sites, standard = tiles.blocks[block], get_standard(settings.standard)
-    stations = [station_of[site] for site in sites]
-    is_hourly = tiles.has_column(SERIES, block, stale, ".hourly") or any(stations)
+    stations, positions = [network.weather_station(site) for site in sites], positions_of(network)
+    is_hourly = tiles.has_column(table.SERIES, block, stale, ".hourly") or any(stations)
     for days in _pieces(stale, len(sites) * (24 if is_hourly else 1)):
         wide = widened(days, MARGIN_DAYS)
         pollutants, suspects = Screen(Grids("", tiles, positions), settings, reviews, sites, wide).accepted()
         weather, faults = accepted_weather(tiles, sites, stations, wide, settings)
-        extras = tiles.read(SERIES, sites, wide, lambda name: name.startswith(EXTRA))
+        extras = tiles.read(table.SERIES, sites, wide, lambda name: name.startswith(EXTRA))
         series = pollutants | weather | extras
         for hours in (0, *_shifts(positions)):
             grid = sites_grid(series, standard, settings.issue_hour, hours)
             tiles.write(shifted_layer(hours), block, days, grid)
-        tiles.write_rows(SUSPECTS, block, days, suspects)
-        tiles.write_rows(HELD_WEATHER, block, days, held_rows(faults, sites, wide))
+        tiles.write_rows(table.SUSPECTS, block, days, suspects)
+        tiles.write_rows(table.HELD_WEATHER, block, days, held_rows(faults, sites, wide))
         write_extents(tiles, block, spans_of(days))
 
 
@@ -319,8 +290,10 @@ def _write_outlook(stale: range, outlooks: Outlooks, settings: Settings, tiles: 
                 rows, found = checked_outlook(rows, judged, settings.issue_hour)
                 faults.append((site, judged.start, found))
             grids.append((site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons)))
-        tiles.write(OUTLOOK, block, days, aligned(sites, days, grids))
-        tiles.write_rows(HELD_OUTLOOK, block, days, held_rows(aligned(sites, days, faults), sites, days))
+        tiles.write(table.OUTLOOK, block, days, aligned(sites, days, grids))
+        tiles.write_rows(
+            table.HELD_OUTLOOK, block, days, held_rows(aligned(sites, days, faults), sites, days)
+        )
 
 
 def _each_outlook(

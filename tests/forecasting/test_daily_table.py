@@ -11,7 +11,6 @@ from airspark.air.plausibility import Review
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.cluster.mapper import LocalExecutor
 from airspark.config import load_settings
-from airspark.errors import InputError
 from airspark.ingest import update
 from airspark.ingest.dataset import updated_days
 from airspark.ingest.outlooks import read_outlooks
@@ -136,24 +135,6 @@ def test_a_site_joins_a_block_without_its_old_tiles_being_rewritten(table):
     tiles = table.assert_as_rebuilt().grids.tiles
     assert tiles.blocks == [[second, first]]
     assert tiles.files["grid", 0, 77] == before["grid", 0, 77]
-
-
-def test_days_that_could_not_be_read_are_tried_again(table):
-    rows, load = simulated(daily=True), Readings.load
-    first = rows["site"].iloc[0]
-    table.deliver(between(rows, "2024-01-01", "2024-12-29"))
-    table.days()
-    table.deliver(between(rows, "2024-12-30", NEW_YEAR))
-
-    def failing(readings, sites, **options):
-        if first in sites:
-            raise InputError("unreadable")
-        return load(readings, sites, **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Readings, "load", failing)
-        assert [list(table.days().failed) for _ in range(2)] == [[f"site {first}"]] * 2
-    assert not table.assert_as_rebuilt().failed
 
 
 def test_new_outlooks_settings_and_weather_stations_reach_an_updated_table(table):

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from airspark import __version__
 from airspark.air.scores import reliability_bins
 from airspark.air.standards import get_standard
 from airspark.config import Settings
@@ -58,6 +59,7 @@ def record_model(context: TrainContext, regions: list[Region]) -> Model:
     alert = probability >= (settings.alert_cut(pollutant) or np.where(half, *cuts))
     persistent = held_out["persistence"].to_numpy() >= np.float32(levels[0])
     return Model(
+        release=__version__,
         folder=context.folder,
         trained_through=context.issue_day,
         threshold=levels[0],

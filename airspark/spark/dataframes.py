@@ -105,13 +105,13 @@ def prepare(
 
 
 def train_models(prepared: Prepared, folder: str) -> dict[str, Model]:
-    """Models that keep their release, and the settings that were given for their training."""
+    """Models that keep the settings that were given for their training."""
     cluster, days, issue_day, settings = prepared
     trained = train(lambda: cluster, days, issue_day, settings, f"{folder}/{uuid.uuid4().hex}")
     for pollutant, reason in trained.skipped.items():
         warn(f"No model of {pollutant}: {reason}")
     given = settings.model_dump_json(exclude_unset=True, exclude=set(Settings.affecting(Affects.ONE_CALL)))
-    recipe = {"release": __version__, "settings": json.loads(without_secrets(given))}
+    recipe = {"settings": json.loads(without_secrets(given))}
     return {pollutant: model.model_copy(update=recipe) for pollutant, model in trained.models.items()}
 
 

@@ -27,8 +27,8 @@ from airspark.operations.versions import settings_as_trained
 from airspark.publish.bulletin import standing_overrides
 from airspark.report.data import ReportData
 from airspark.store.files import read_bytes
-from airspark.store.layout import PUBLISHED, Store
-from airspark.store.manifest import Override, Publication
+from airspark.store.layout import Store
+from airspark.store.manifest import PUBLISHED, Override, Publication
 
 LONGEST_TEXT = 2000
 _AREAS_LISTED = 8

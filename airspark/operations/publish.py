@@ -19,8 +19,7 @@ from airspark.report.forecast_page import forecast_page
 from airspark.report.headline import all_warnings, print_headline
 from airspark.store.csv import csv_bytes
 from airspark.store.files import write_bytes
-from airspark.store.layout import PUBLISHED
-from airspark.store.manifest import Publication
+from airspark.store.manifest import PUBLISHED, Publication
 from airspark.store.outputs import commit_publication
 
 Files = dict[str, bytes]

@@ -26,17 +26,11 @@ from airspark.operations.versions import is_outdated, records, settings_of
 from airspark.spark.model import BINDING_SETTINGS, Model
 from airspark.spark.train import Trained, train
 from airspark.store.damage import damaged_model_files
+from airspark.store.files import write_bytes
 from airspark.store.layout import Store, first_run
-from airspark.store.manifest import OUTLOOKS, READINGS, Decision, Delivery, Manifest, Version, parts_of
+from airspark.store.manifest import MODELS, OUTLOOKS, READINGS, Decision, Delivery, Version, parts_of
 from airspark.store.outlooks import Outlooks
-from airspark.store.outputs import (
-    PROVENANCE,
-    Provenance,
-    model_folder,
-    provenance_digest,
-    read_provenance,
-    write_provenance,
-)
+from airspark.store.outputs import PROVENANCE, Provenance, provenance_digest, read_provenance
 from airspark.store.readings import Readings
 from airspark.urls import without_secrets
 
@@ -57,7 +51,7 @@ def train_candidate(job: Job, days: DailyDataset, issue_day: int) -> Candidate:
         is_same_code = read_provenance(job.store, version.run).code == code
         if is_same_code and not damaged_model_files(job.store, version):
             previous.append(model)
-    folder = model_folder(job.store, run)
+    folder = job.store.url(MODELS, run)
     mapper = job.forecaster(days) if previous else None
     trained = train(lambda: job.cluster, days, issue_day, job.settings, folder, previous, mapper)
     _record(job.store, run, trained, job.settings, manifest.deliveries, manifest.reviews)
@@ -164,11 +158,11 @@ def _rebuilt(job: Job, version: Version) -> Version:
         hashes = recipe.deliveries
         reviews = job.manifest.reviews if recipe.reviews is None else recipe.reviews
     job.check(parts_of(job.log.held))
-    deliveries = _what_is_left(job.manifest, hashes)
+    deliveries = _what_is_left(job, hashes)
     days = days_of(job, version, deliveries, settings, reviews)
     name = f"{job.transaction.run}-of-{first_run(version.run)}"
     own = settings.model_copy(update={"pollutants": tuple(version.decisions)})
-    trained = train(lambda: job.cluster, days, version.issue_day, own, model_folder(job.store, name))
+    trained = train(lambda: job.cluster, days, version.issue_day, own, job.store.url(MODELS, name))
     if not trained.models:
         raise InputError("too few of its readings are left")
     _record(job.store, name, trained, settings, deliveries, reviews)
@@ -197,20 +191,19 @@ def days_of(
     return build_days(job.cluster, readings, settings, folder, version.issue_day, outlooks, sites, reviews)
 
 
-def _what_is_left(manifest: Manifest, hashes: Collection[str]) -> list[Delivery]:
+def _what_is_left(job: Job, hashes: Collection[str]) -> list[Delivery]:
     """A version's deliveries that still count or, if most of their rows are gone, all that count."""
-    left = [each for each in manifest.deliveries if each.hash in hashes]
-    rows = sum(entry.delivery.kept for entry in manifest.log if entry.delivery.hash in hashes)
-    return left if sum(each.kept for each in left) > rows / 2 else manifest.deliveries
+    left = [each for each in job.manifest.deliveries if each.hash in hashes]
+    rows = sum(entry.delivery.kept for entry in job.manifest.log if entry.delivery.hash in hashes)
+    return left if sum(each.kept for each in left) > rows / 2 else job.manifest.deliveries
 
 
 def _replace(job: Job, rebuilt: Version) -> None:
     """Commit a rebuilt version. During another run's training, it serves this run alone."""
     transaction = job.transaction
     with ExitStack() as stack:
-        if not transaction.holds("work"):
-            with suppress(BusyError):
-                stack.enter_context(transaction.holding("work", patience=0))
+        with suppress(BusyError):
+            stack.enter_context(transaction.holding("work", patience=0))
         versions = tuple(rebuilt if each.number == rebuilt.number else each for each in job.manifest.versions)
         if transaction.holds("work"):
             transaction.change(versions=versions)
@@ -243,14 +236,16 @@ def _record(
 ) -> None:
     """Write the recipe beside the arrays."""
     config = without_secrets(settings.model_dump_json(exclude={"store", "master", "study"}))
+    paths = store.filesystem.find(f"{store.path}/{MODELS}/{folder}")
     provenance = Provenance(
         code=_code_version(),
         config=json.loads(config),
         deliveries={delivery.hash: delivery.path for delivery in deliveries},
         reviews=reviews,
         models={name: model.model_dump(exclude={"folder"}) for name, model in trained.models.items()},
+        files=tuple(path.rpartition(f"{folder}/")[2] for path in paths),
     )
-    write_provenance(store, folder, provenance)
+    write_bytes(store.url(MODELS, folder, PROVENANCE), provenance.model_dump_json().encode())
     for pollutant, reason in trained.skipped.items():
         notice(f"No model of {pollutant}: {reason}")
 

@@ -13,8 +13,8 @@ from airspark.errors import DamagedFileError, InputError
 from airspark.spark.model import Model
 from airspark.store.damage import damaged_model_files
 from airspark.store.layout import Store
-from airspark.store.manifest import Manifest, Version
-from airspark.store.outputs import Provenance, model_folder, read_provenance
+from airspark.store.manifest import MODELS, Manifest, Version
+from airspark.store.outputs import Provenance, read_provenance
 from airspark.store.transaction import begin
 
 _ROW = "{:>7}  {:<10}  {:<9}  {:<7}  {:>5}  {}"
@@ -23,7 +23,7 @@ _ROW = "{:>7}  {:<10}  {:<9}  {:<7}  {:>5}  {}"
 def load_model(store: Store, version: Version, pollutant: str) -> Model:
     """Its record. To use its arrays, take the version from `serving.with_usable_arrays`."""
     fields = read_provenance(store, version.run).models[pollutant]
-    return Model.model_validate({**fields, "folder": model_folder(store, version.run)})
+    return Model.model_validate({**fields, "folder": store.url(MODELS, version.run)})
 
 
 def records(store: Store, manifest: Manifest, numbers: Mapping[str, int]) -> dict[str, Model]:

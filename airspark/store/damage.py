@@ -67,9 +67,8 @@ def _mended(store: Store, issue: Issue, damaged: Collection[str]) -> Issue | Non
         return None
     if first in damaged:
         table = read_table(store.url(second))
-        write_table(
-            store.url(first), table.select([name for name in table.column_names if name != "observed"])
-        )
+        as_issued = [name for name in table.column_names if name != "observed"]
+        write_table(store.url(first), table.select(as_issued))
     elif second in damaged:
         write_bytes(store.url(spare_of(first)), read_bytes(store.url(first)))
         return issue.model_copy(update={"scored": None, "scored_on": ""})

@@ -10,7 +10,7 @@ import os
 import tempfile
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, TypeVar, cast, get_args, get_origin
 
@@ -27,9 +27,12 @@ from airspark.urls import without_secrets
 Arrays = dict[str, np.ndarray]
 Record = TypeVar("Record")
 
+_ARRAYS = pa.schema(
+    {"name": pa.string(), "dtype": pa.string(), "shape": pa.list_(pa.int64()), "data": pa.large_binary()}
+)
 _HEADER_BYTES = 10**7  # NumPy's own limit allows only about 150 arrays
 
-METADATA = {b"checksum": b"airspark-crc32:00000000"}
+_METADATA = {b"checksum": b"airspark-crc32:00000000"}
 _LABEL = b"airspark-crc32:"
 _DIGITS = 8
 
@@ -75,7 +78,7 @@ def _replacing(url: str, durable: bool) -> Iterator[IO[bytes]]:
         raise
 
 
-def write_bytes(url: str, content: bytes | pa.Buffer, durable: bool = True) -> None:
+def write_bytes(url: str, content: bytes | memoryview | pa.Buffer, durable: bool = True) -> None:
     with open_new(url, durable) as file:
         file.write(content)
 
@@ -111,22 +114,22 @@ def read_bytes(url: str) -> bytes:
 def write_table(url: str, table: pa.Table, durable: bool = True, **options: object) -> None:
     """Write Parquet, with checksums if `durable`; `options` are those of `pyarrow.parquet.write_table`."""
     sink = pa.BufferOutputStream()
-    metadata = {key: text for key, text in (table.schema.metadata or {}).items() if key not in METADATA}
-    table = table.replace_schema_metadata(metadata | (METADATA if durable else {}))
+    metadata = {key: text for key, text in (table.schema.metadata or {}).items() if key not in _METADATA}
+    table = table.replace_schema_metadata(metadata | (_METADATA if durable else {}))
     pq.write_table(table, sink, write_page_checksum=durable, **options)
     content = memoryview(sink.getvalue()).cast("B")
-    with open_new(url, durable) as file:
-        for piece in stamped(content) if durable else [content]:
-            file.write(piece)
+    if durable and (at := _position(content)):
+        content[at : at + _DIGITS] = _crc(content, at)
+    write_bytes(url, content, durable)
 
 
-def read_table(url: str, columns: Sequence[str] | None = None) -> pa.Table:
+def read_table(url: str) -> pa.Table:
     """Raises DamagedFileError unless the file is as it was written."""
     content = read_bytes(url)
     with decoding(url):
-        if matches(memoryview(content)) is False:
+        if _matches(memoryview(content)) is False:
             raise ValueError("its checksum is wrong")
-        return open_parquet(pa.BufferReader(content)).read(columns, use_threads=False)
+        return open_parquet(pa.BufferReader(content)).read(use_threads=False)
 
 
 def open_parquet(file: IO[bytes] | pa.NativeFile) -> pq.ParquetFile:
@@ -147,7 +150,7 @@ def is_sound(url: str) -> bool:
     """Whether a Parquet file is there and as it was written. One with no checksum must at least decode."""
     try:
         content = read_bytes(url)
-        if (verdict := matches(memoryview(content))) is not None:
+        if (verdict := _matches(memoryview(content))) is not None:
             return verdict
         with decoding(url):
             for _ in open_parquet(pa.BufferReader(content)).iter_batches(use_threads=False):
@@ -170,18 +173,14 @@ def read_with_spare(root: str, path: str) -> pa.Table:
     raise DamagedFileError(f"{root}/{path} and its spare copy are damaged or missing: run `airspark repair`")
 
 
-def write_arrays(url: str, arrays: Mapping[str, np.ndarray], durable: bool = True) -> None:
+def write_arrays(url: str, arrays: Arrays) -> None:
     """Write named arrays as Parquet, a row each: name, numpy type, shape and raw bytes."""
-    table = pa.table(
-        {
-            "name": pa.array(arrays.keys(), pa.string()),
-            "dtype": pa.array([array.dtype.str for array in arrays.values()], pa.string()),
-            "shape": pa.array([array.shape for array in arrays.values()], pa.list_(pa.int64())),
-            "data": pa.array([array.tobytes() for array in arrays.values()], pa.large_binary()),
-        }
-    )
-    compression = "lz4" if durable else "none"
-    write_table(url, table, durable, compression=compression, use_dictionary=False, write_statistics=False)
+    rows = [
+        {"name": name, "dtype": array.dtype.str, "shape": array.shape, "data": array.tobytes()}
+        for name, array in arrays.items()
+    ]
+    table = pa.Table.from_pylist(rows, _ARRAYS)
+    write_table(url, table, compression="lz4", use_dictionary=False, write_statistics=False)
 
 
 def read_arrays(url: str) -> Arrays:
@@ -250,14 +249,7 @@ def restore(kind: type[Record], name: str, arrays: Arrays) -> Record:
     return cast(Record, arrays[name])
 
 
-def stamped(content: memoryview) -> list[bytes | memoryview]:
-    """The pieces of a file that was written with `METADATA`, with its checksum filled in."""
-    at = _position(content)
-    assert at is not None
-    return [content[:at], _crc(content, at), content[at + _DIGITS :]]
-
-
-def matches(content: memoryview) -> bool | None:
+def _matches(content: memoryview) -> bool | None:
     """Whether the file is as it was written; None if it has no checksum."""
     at = _position(content)
     return None if at is None else _crc(content, at) == content[at : at + _DIGITS]

@@ -11,10 +11,8 @@ The other tables have a `path` and its `stamp`.
 import hashlib
 import json
 import re
-import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -23,26 +21,11 @@ from fsspec.implementations.local import LocalFileSystem
 
 from airspark.errors import AirsparkError, InputError
 from airspark.store.files import read_bytes, read_with_spare, write_bytes, write_with_spare
-from airspark.store.manifest import (
-    DELIVERIES,
-    FORMAT,
-    HOURS,
-    ISSUED,
-    MODELS,
-    OUTLOOKS,
-    PUBLISHED,
-    READINGS,
-    SCORED,
-    SPARES,
-    TABLE_FIELDS,
-    Entry,
-    Manifest,
-)
+from airspark.store.manifest import DELIVERIES, FOLDERS, FORMAT, READINGS, TABLE_FIELDS, Entry, Manifest
 
 if TYPE_CHECKING:
     import pandas as pd
 
-COMMITS_KEPT = 2
 MANIFEST = "manifest.json"
 COMMITS, LOGS, SCRATCH, SUMMARIES = "commits", "logs", "scratch", "summaries"
 DAILY, DAILY_INDEX = "daily", "daily/index.json.gz"
@@ -66,7 +49,7 @@ COPIES = (
 
 # Whatever a run writes in these starts with its id. Nothing else is ever deleted, so a store
 # can share a folder with the user's own files.
-RUN_FOLDERS = (READINGS, OUTLOOKS, MODELS, ISSUED, HOURS, SCORED, PUBLISHED, DELIVERIES, SPARES, SCRATCH)
+RUN_FOLDERS = (*FOLDERS, SCRATCH)
 _COMMIT = re.compile(r"(?P<number>\d{8})-[0-9a-f]{16}\.json")
 _RUN_ID = r"\d{8}T\d{6}Z-[0-9a-f]{8}"
 _RUN_PATH = re.compile(rf"(?:{'|'.join((*RUN_FOLDERS, SUMMARIES, LOGS))})/({_RUN_ID})(?!.*\.\.).*")
@@ -77,17 +60,6 @@ _CACHED = rf"{DAILY}/{_RUN_ID}[^/]*|{re.escape(DAILY_INDEX)}[^/]*"
 _OWN_PATH = re.compile(
     rf"{_RUN_PATH.pattern}|{_FETCHED}|{_CACHED}|{COMMITS}/\d{{8}}-.*|{_TOP_FILE}|.*\.{_RUN_ID}\..*\.lease"
 )
-
-
-def upgraded(fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a manifest of any format, as those of the current one.
-
-    Format 1 has its log inline, which moves to a table at the next commit. Format 3 only adds fields.
-    """
-    if fields["format"] == 1:
-        published = ["forecast.csv", "areas.csv", "scores.csv", "report.html"] if fields["published"] else []
-        fields = fields | {"copies": ["rejected.csv", "summary.json", *published]}
-    return fields | {"format": FORMAT}
 
 
 def upgraded_rows(rows: "pd.DataFrame", sites: "pd.DataFrame | None" = None) -> "pd.DataFrame":
@@ -105,35 +77,18 @@ def name_of(number: int, content: bytes) -> str:
     return f"{number:08d}-{hashlib.sha256(content).hexdigest()[:16]}.json"
 
 
-def numbers(names: Iterable[str]) -> dict[str, int]:
-    """Those of a folder's `names` that are commits, or unfinished ones, newest first."""
-    return {name: int(found["number"]) for name in sorted(names)[::-1] if (found := _COMMIT.match(name))}
-
-
-def newest(copy: bytes | None, names: Iterable[str], read: Callable[[str], bytes]) -> bytes | None:
-    """The content that counts: that of the newest whole commit, unless manifest.json's `copy` is newer."""
-    for name, number in numbers(names).items():
-        if copy is not None and (name == name_of(number, copy) or _stated(copy, "commit") > number):
-            break
-        with suppress(FileNotFoundError):
-            if name == name_of(number, content := read(name)):
-                return content
-    return copy
-
-
-def require_known_format(content: bytes, root: str) -> None:
-    if (number := _stated(content, "format")) > FORMAT:
-        raise InputError(
-            f"the store {root} has format {number}, and this airspark reads format {FORMAT}: upgrade airspark"
-        )
-
-
 def parsed(content: bytes) -> Manifest | None:
-    """The manifest without its tables, or None if `content` is not one."""
-    try:
-        return Manifest.model_validate(upgraded(json.loads(content)))
-    except (ValueError, KeyError, TypeError):
-        return None
+    """A manifest of any format without its tables, or None if `content` is not one.
+
+    Format 1 has its log inline, which moves to a table at the next commit. Format 3 only adds fields.
+    """
+    with suppress(ValueError, KeyError, TypeError):
+        fields = json.loads(content)
+        if fields["format"] == 1:
+            published = ["forecast.csv", "areas.csv", "scores.csv", "report.html"]
+            fields["copies"] = ["rejected.csv", "summary.json", *(published if fields["published"] else [])]
+        return Manifest.model_validate(fields | {"format": FORMAT})
+    return None
 
 
 def _stated(content: bytes, field: str) -> int:
@@ -162,10 +117,6 @@ def read_field(root: str, path: str) -> tuple[Entry, ...] | dict[str, str]:
     if "entry" in table.column_names:
         return tuple(map(Entry.model_validate_json, table["entry"].to_pylist()))
     return dict(zip(table["path"].to_pylist(), table["stamp"].to_pylist(), strict=True))
-
-
-def new_run_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
 
 
 def run_of(path: str) -> str | None:
@@ -234,11 +185,27 @@ class Store:
             raise InputError(f"the store {self.root} is a file, not a folder") from None
         except Exception as error:  # Each object store has its own errors for credentials and outages.
             raise AirsparkError(f"cannot read the store {self.root}: {error}") from error
-        content = newest(copy, self.names(COMMITS), lambda name: read_bytes(self.url(COMMITS, name)))
-        for each in filter(None, {copy, content}):
-            require_known_format(each, self.root)
+        content = self._newest(copy)
+        if (number := max(_stated(each or b"", "format") for each in {copy, content})) > FORMAT:
+            newer = f"the store {self.root} has format {number}"
+            raise InputError(f"{newer}, and this airspark reads format {FORMAT}: upgrade airspark")
         self.copy_is_current = copy == content
         return copy, content
+
+    def commits(self) -> dict[str, int]:
+        """The name and number of each commit, finished or not, newest first."""
+        names = sorted(self.names(COMMITS), reverse=True)
+        return {name: int(found["number"]) for name in names if (found := _COMMIT.match(name))}
+
+    def _newest(self, copy: bytes | None) -> bytes | None:
+        """The content of the newest whole commit, unless manifest.json's `copy` is newer."""
+        for name, number in self.commits().items():
+            if copy is not None and (name == name_of(number, copy) or _stated(copy, "commit") > number):
+                break
+            with suppress(FileNotFoundError):
+                if name == name_of(number, content := read_bytes(self.url(COMMITS, name))):
+                    return content
+        return copy
 
     def with_tables(self, manifest: Manifest) -> Manifest:
         self._tables = {
@@ -259,19 +226,11 @@ class Store:
                     self._tables[paths[name]] = value
         return paths
 
-    def next_commit(self, after: Manifest) -> int:
-        return max([after.commit, *numbers(self.names(COMMITS)).values()]) + 1
-
     def write_commit(self, manifest: Manifest) -> None:
         content = manifest.model_dump_json(exclude={*TABLE_FIELDS, "damaged"}).encode()
         write_bytes(self.url(COMMITS, name_of(manifest.commit, content)), content)
         write_bytes(self.url(MANIFEST), content)
         self.copy_is_current = True
-
-    def contents(self) -> list[str]:
-        """The files and folders, each `FOLDER/RUN...`, that runs have written and that may be swept."""
-        paths = (f"{folder}/{name}" for folder in RUN_FOLDERS for name in self.names(folder))
-        return list(filter(run_of, paths))
 
     def runs_in(self, folder: str) -> list[str]:
         """The runs that have written in a folder, oldest first."""

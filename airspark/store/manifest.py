@@ -14,6 +14,7 @@ FILES_NAMED = 10
 
 READINGS, MODELS, ISSUED, SCORED, PUBLISHED = "readings", "models", "issued", "scored", "published"
 DELIVERIES, SPARES, OUTLOOKS, HOURS = "deliveries", "spares", "outlooks", "hours"
+FOLDERS = (READINGS, OUTLOOKS, MODELS, ISSUED, HOURS, SCORED, PUBLISHED, DELIVERIES, SPARES)
 # These fields grow with every file, so each is kept in a table of its own.
 TABLE_FIELDS = ("log", "seen", "outlooks", "outlooks_seen")
 

@@ -86,19 +86,15 @@ class Outlooks:
         if table is None:
             return {}
         if days is not None:
-            table = table.filter(
-                (pc.field("time") >= days.start * DAY) & (pc.field("time") < days.stop * DAY)
-            )
+            time = pc.field("time")
+            table = table.filter((time >= days.start * DAY) & (time < days.stop * DAY))
         rows = table.drop_columns("site").to_pandas().assign(site=positions(table["site"], wanted))
-        groups = {
-            wanted[code]: own for code, own in rows.sort_values("delivery", kind="stable").groupby("site")
-        }
-        loaded = {
-            site: latest(
-                [as_spans(self._for_site(site, name, groups[name])) for name in each if name in groups]
-            )
-            for site, each in names.items()
-        }
+        rows = rows.sort_values("delivery", kind="stable")
+        groups = {wanted[code]: own for code, own in rows.groupby("site")}
+        loaded = {}
+        for site, each in names.items():
+            spans = [as_spans(self._for_site(site, name, groups[name])) for name in each if name in groups]
+            loaded[site] = latest(spans)
         return {site: own for site, own in loaded.items() if len(own)}
 
     def _for_site(self, site: str, name: str, rows: pd.DataFrame) -> pd.DataFrame:
@@ -135,9 +131,7 @@ def _delay(path: str, settings: Settings) -> float:
     """The seconds that the user gives for this file; NaN if none."""
     given = settings.outlook_delay
     delays = given if isinstance(given, dict) else {} if given is None else {"*": given}
-    matching = (
-        hours
-        for files, hours in delays.items()
-        if fnmatch(posixpath.basename(path), files) or fnmatch(path, files)
-    )
-    return next(matching, np.nan) * HOUR
+    for files, hours in delays.items():
+        if fnmatch(posixpath.basename(path), files) or fnmatch(path, files):
+            return hours * HOUR
+    return np.nan

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict
 from airspark.air.plausibility import Review
 from airspark.errors import DamagedFileError
 from airspark.store.files import read_bytes, read_table, write_bytes, write_table, write_with_spare
-from airspark.store.layout import ISSUED, LOGS, MODELS, PUBLISHED, SCORED, SUMMARIES, Store, upgraded_rows
-from airspark.store.manifest import Issue, Publication
+from airspark.store.layout import LOGS, SUMMARIES, Store, upgraded_rows
+from airspark.store.manifest import ISSUED, MODELS, PUBLISHED, SCORED, Issue, Publication
 from airspark.store.transaction import Transaction
 
 PROVENANCE = "version.json"
@@ -29,17 +29,6 @@ class Provenance(BaseModel):
     reviews: tuple[Review, ...] | None = None  # if they were recorded
     models: dict[str, dict[str, Any]]
     files: tuple[str, ...] = ()  # in its folder
-
-
-def model_folder(store: Store, run: str) -> str:
-    return store.url(MODELS, run)
-
-
-def write_provenance(store: Store, run: str, provenance: Provenance) -> None:
-    folder = f"{store.path}/{MODELS}/{run}"
-    files = tuple(path.rpartition(f"{run}/")[2] for path in store.filesystem.find(folder))
-    content = provenance.model_copy(update={"files": files}).model_dump_json()
-    write_bytes(store.url(MODELS, run, PROVENANCE), content.encode())
 
 
 def read_provenance(store: Store, run: str) -> Provenance:
@@ -93,9 +82,8 @@ def commit_publication(
         write_bytes(store.url(PUBLISHED, publication.run, name), content)
     with transaction.publishing():
         store.refuse_users_files(store.read(tables=False))  # One may have been put there since the run began.
-        transaction.change(
-            published=publication, copies=tuple(sorted({*transaction.manifest.copies, *files}))
-        )
+        copies = tuple(sorted({*transaction.manifest.copies, *files}))
+        transaction.change(published=publication, copies=copies)
         transaction.commit()
         write_copies(transaction, files)
 

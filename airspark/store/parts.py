@@ -54,9 +54,8 @@ class PartWriter:
         return [*parts, self._write(held)] if held else parts
 
     def _write(self, frames: Sequence[Frame]) -> Part:
-        readings, places = combine([frame.readings for frame in frames]), frames[0].places
-        if len(frames) > 1:
-            places = merge_places([frame.places for frame in frames])
+        readings = pa.concat_tables([frame.readings for frame in frames], promote_options="default")
+        places = merge_places([frame.places for frame in frames]) if len(frames) > 1 else frames[0].places
         sites = sorted(set(places["site"].to_pylist()))
         name = posixpath.join(self.subfolder, f"{uuid.uuid4().hex}.parquet")
         part = Part(path=name, rows=len(readings), first_site=sites[0], last_site=sites[-1])
@@ -111,22 +110,18 @@ class PartReader:
             table = table.append_column("delivery", pa.array(ranks))
             if wanted.any():
                 tables.append(table if wanted.all() else table.filter(wanted))
-        return combine(tables) if tables else None
+        return pa.concat_tables(tables, promote_options="default") if tables else None
 
     def _row_groups(self, part: Part, sites: Sequence[str] | None) -> pa.Table:
         url = f"{self.folder}/{part.path}"
         filesystem, path = url_to_fs(url)
         with filesystem.open(path, "rb") as file, decoding(url):
             content = open_parquet(file)
-            spans = [
-                content.metadata.row_group(group).column(0).statistics
-                for group in range(content.num_row_groups)
-            ]
-            groups = [
-                group
-                for group, span in enumerate(spans)
-                if sites is None or not (span and span.has_min_max) or any_between(sites, span.min, span.max)
-            ]
+            groups = []
+            for group in range(content.num_row_groups):
+                span = content.metadata.row_group(group).column(0).statistics
+                if sites is None or not (span and span.has_min_max) or any_between(sites, span.min, span.max):
+                    groups.append(group)
             return content.read_row_groups(groups, use_threads=False)
 
 
@@ -150,13 +145,9 @@ def any_between(sites: Sequence[str], first: str, last: str) -> bool:
     return at < len(sites) and sites[at] <= last
 
 
-def combine(tables: Sequence[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables, promote_options="default")
-
-
 def positions(column: pa.ChunkedArray, names: Sequence[str] | pa.Array) -> np.ndarray:
     """Where each of a dictionary column's texts is in `names`; -1 if it is not."""
-    wanted = pa.array(names, pa.string()) if not isinstance(names, pa.Array) else names
+    wanted = pa.array(names, pa.string())
     found = [
         pc.index_in(chunk.dictionary, wanted).fill_null(-1).to_numpy()[chunk.indices.to_numpy()]
         for chunk in column.chunks

@@ -20,14 +20,7 @@ from airspark.readers.times import offsets_of, standard_offsets, zone
 from airspark.store.manifest import Delivery
 from airspark.store.parts import KEYS, LOAD_ROWS, PartReader, positions, runs, sort_by_site
 
-_SITE_COLUMNS = {
-    "site": object,
-    "name": object,
-    "latitude": float,
-    "longitude": float,
-    "area": object,
-    "rows": int,
-}
+_SITE_COLUMNS = ["site", "name", "latitude", "longitude", "area", "rows"]
 
 
 class SiteCatalog:
@@ -53,9 +46,8 @@ class SiteCatalog:
             for site, own in self.offsets.items()
             if usual and not usual.issuperset(own) and not self.listed.get(site, Site()).timezone
         }
-        self.sites = pd.DataFrame(map(self._described, rows), columns=list(_SITE_COLUMNS)).astype(
-            _SITE_COLUMNS
-        )
+        sites = pd.DataFrame(map(self._described, rows), columns=_SITE_COLUMNS, dtype=object)
+        self.sites = sites.astype({"latitude": float, "longitude": float, "rows": int})
 
     def _described(self, row: dict) -> tuple:
         listed = self.listed.get(row["site"], Site())
@@ -95,9 +87,9 @@ class SiteCatalog:
             if low == high and not (self.zone_name(site) or site in self.elsewhere)
         ]
 
-    def chunks(self, sites: Iterable[str], rows: int | None = None) -> Iterator[list[str]]:
-        """Runs of `sites` with at most so many rows, or single sites with more."""
-        return runs({site: self.rows.get(site, 0) for site in sites}, rows)
+    def chunks(self, sites: Iterable[str]) -> Iterator[list[str]]:
+        """Runs of `sites` whose rows fit in memory together, or single sites with more."""
+        return runs({site: self.rows.get(site, 0) for site in sites})
 
 
 class Readings:

@@ -17,9 +17,8 @@ from airspark.air.calendar import DAY
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import variable_of
 from airspark.errors import DamagedFileError, InputError
-from airspark.store import layout
 from airspark.store.files import is_sound, read_bytes, read_table, write_bytes
-from airspark.store.layout import COMMITS, COPIES, MANIFEST, SCRATCH, SUMMARIES, Store, first_run, run_of
+from airspark.store.layout import COPIES, MANIFEST, SCRATCH, SUMMARIES, Store, first_run, parsed, run_of
 from airspark.store.manifest import (
     ISSUED,
     MODELS,
@@ -51,9 +50,9 @@ class RebuiltStore(Store):
             raise InputError(
                 f"there is no store at {self.root}, nor any file of one to rebuild {MANIFEST} from"
             )
-        manifest = (layout.parsed(content) if content else None) or Manifest()
+        manifest = (parsed(content) if content else None) or Manifest()
         readable = {name: path for name, path in manifest.tables.items() if self._has_table(path)}
-        is_newest = manifest.commit == max(layout.numbers(self.names(COMMITS)).values(), default=-1)
+        is_newest = manifest.commit == max(self.commits().values(), default=-1)
         is_whole = is_newest and ("log" in readable) == ("log" in manifest.tables)
         manifest = self.with_tables(manifest.model_copy(update={"tables": readable}))
         return manifest if is_whole else _with_runs(self, manifest)
@@ -115,9 +114,9 @@ def _issues(store: Store, manifest: Manifest, summaries: Summaries) -> Iterator[
     known = {issue.run: issue for issue in manifest.issues}
     yield from known.values()
     for run in [run for run in summaries if run not in known and run in store.runs_in(ISSUED)]:
-        with suppress(DamagedFileError, ValueError):
+        with suppress(DamagedFileError, KeyError, ValueError):
             path = f"{ISSUED}/{run}.parquet"
-            rows = read_table(store.url(path), ["issued", "date"])
+            rows = read_table(store.url(path)).select(["issued", "date"])
             day, last_day = (max(column.cast(pa.date32()).cast(pa.int32()).to_pylist()) for column in rows)
             write_bytes(store.url(spare_of(path)), read_bytes(store.url(path)))
             yield Issue(run=run, day=day, last_day=last_day)

@@ -16,8 +16,10 @@ import random
 import re
 import socket
 import time
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any, Literal, NamedTuple
@@ -27,11 +29,11 @@ from fsspec import AbstractFileSystem
 
 from airspark.console import notice
 from airspark.errors import AirsparkError, BusyError, InputError
-from airspark.store import layout
 from airspark.store.files import write_bytes
-from airspark.store.layout import COMMITS, MANIFEST, RUN_FOLDERS, SCRATCH, Store, entry_of, new_run_id, run_of
+from airspark.store.layout import COMMITS, MANIFEST, RUN_FOLDERS, SCRATCH, Store, entry_of, run_of
 from airspark.store.manifest import Manifest
 
+COMMITS_KEPT = 2
 HEARTBEAT_SECONDS = 15
 EXPIRY_SECONDS = 120
 # How long to wait for the `publish` lease. A finished training is worth the longer wait.
@@ -147,31 +149,10 @@ def retired_by(store: Store, old: Manifest, new: Manifest) -> tuple[str, ...]:
     return tuple(sorted((dropped | waiting) - needed - needed_entries))
 
 
-def sweep(store: Store, ended: Collection[str]) -> None:
-    """Delete what is retired, and whatever the `ended` runs wrote and did not commit."""
-    manifest = store.read() or Manifest()
-    needed = set(map(entry_of, manifest.paths()))
-    doomed = [path for path in store.contents() if run_of(path) in ended and path not in needed]
-    # Other programs find the publication through manifest.json, so it must be up to date first.
-    if store.copy_is_current:
-        listed = layout.numbers(store.names(COMMITS))
-        last_old = manifest.commit - layout.COMMITS_KEPT
-        doomed += [f"{COMMITS}/{name}" for name, number in listed.items() if number <= last_old]
-        doomed += [path for path in manifest.retired if run_of(path)]
-    # A run's scratch folder is the sign that it has left something behind, so it goes last.
-    for path in sorted(doomed, key=lambda path: path.startswith(SCRATCH)):
-        # Another run may be sweeping too, and the next one will try again.
-        with suppress(OSError):
-            store.filesystem.rm(f"{store.path}/{path}", recursive=True)
-    for folder in (*RUN_FOLDERS, COMMITS) if store.is_local else ():
-        with suppress(OSError):
-            os.rmdir(f"{store.path}/{folder}")
-
-
 class Transaction:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.run = new_run_id()
+        self.run = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
         self.scratch = store.url(SCRATCH, self.run)
         self.leases = Leases(store.filesystem, store.path)
         self.committed = Manifest()
@@ -197,7 +178,7 @@ class Transaction:
 
     def commit(self) -> None:
         with self.publishing():
-            number = self.store.next_commit(self.committed)
+            number = max([self.committed.commit, *self.store.commits().values()]) + 1
             manifest = self.committed.model_copy(update=self._changes | {"commit": number})
             tables = self.store.write_tables(manifest, f"{self.run}-{number}")
             manifest = manifest.model_copy(update={"tables": tables})
@@ -208,15 +189,15 @@ class Transaction:
             self.store.write_commit(manifest)
             self.committed, self._changes = manifest, {}
 
-    @contextmanager
-    def publishing(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            if not self.holds("publish"):
-                stack.enter_context(self.holding("publish", COMMIT_PATIENCE_SECONDS))
-            yield
+    def publishing(self) -> AbstractContextManager[None]:
+        return self.holding("publish", COMMIT_PATIENCE_SECONDS)
 
     @contextmanager
     def holding(self, lease: Lease, patience: float) -> Iterator[None]:
+        """Take a lease and read the store again, unless this run holds it already."""
+        if self.holds(lease):
+            yield
+            return
         with self.leases.hold(lease, self.run, patience) as self._held[lease]:
             try:
                 self.committed = self.store.read() or Manifest()
@@ -228,12 +209,30 @@ class Transaction:
                 del self._held[lease]
 
     def sweep(self) -> None:
+        """Delete what is retired, and whatever the runs that have ended wrote and did not commit."""
+        store = self.store
         # In this order, a run that has a scratch folder and no lease has ended.
-        begun = set(self.store.runs_in(SCRATCH))
+        begun = set(store.runs_in(SCRATCH))
         running = {holder.run for holder in self.leases.holders()} - {self.run}
         # Remembered, since a killed run's executors may write for a moment after its first sweep.
         self._ended |= begun - running
-        sweep(self.store, self._ended)
+        manifest = store.read() or Manifest()
+        needed = set(map(entry_of, manifest.paths()))
+        written = [f"{folder}/{name}" for folder in RUN_FOLDERS for name in store.names(folder)]
+        doomed = [path for path in written if run_of(path) in self._ended and path not in needed]
+        # Other programs find the publication through manifest.json, so it must be up to date first.
+        if store.copy_is_current:
+            last_old = manifest.commit - COMMITS_KEPT
+            doomed += [f"{COMMITS}/{name}" for name, number in store.commits().items() if number <= last_old]
+            doomed += [path for path in manifest.retired if run_of(path)]
+        # A run's scratch folder is the sign that it has left something behind, so it goes last.
+        for path in sorted(doomed, key=lambda path: path.startswith(SCRATCH)):
+            # Another run may be sweeping too, and the next one will try again.
+            with suppress(OSError):
+                store.filesystem.rm(f"{store.path}/{path}", recursive=True)
+        for folder in (*RUN_FOLDERS, COMMITS) if store.is_local else ():
+            with suppress(OSError):
+                os.rmdir(f"{store.path}/{folder}")
 
     def _restore_copy(self) -> None:
         if not self.store.copy_is_current:

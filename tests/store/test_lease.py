@@ -14,7 +14,7 @@ from airspark.store.transaction import Leases
 
 HOLD_UNTIL_KILLED = """
 import sys, time, fsspec
-from airspark.store.lease import Leases
+from airspark.store.transaction import Leases
 with Leases(fsspec.filesystem("file"), sys.argv[1]).hold("work", "doomed"):
     print(flush=True)
     time.sleep(60)

@@ -81,7 +81,7 @@ def test_each_write_of_a_night_fails_in_turn_and_readers_see_a_whole_run(
             assert "the disk is full" in str(error)
             established.assert_whole(old, new)
             continue
-        if warnings := established.warnings:
+        if warnings := [text for text in established.warnings if text not in undisturbed.warnings]:
             assert "the disk is full" in warnings[0]
             established.assert_whole(from_last_model)
             # The night went on without its training. Undo it, so that its later writes get their turn.

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from airspark.air.standards import Pollutant, get_standard
+from airspark.air.pollutants import Pollutant
+from airspark.air.standards import get_standard
 from airspark.errors import InputError
 from airspark.models.settings import Kernel, MlpSettings, Partition, SvmSettings
 from airspark.readers.settings import Affects, DateOrder, ReadSettings

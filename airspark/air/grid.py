@@ -69,7 +69,10 @@ def sites_grid(readings: Grid, standard: Standard, issue_hour: int, moved: int =
     for name, values in readings.items():
         variable, kind = name.split(".")
         getattr(series, kind)[variable], shape = values.reshape(-1, *values.shape[2:]), values.shape[:2]
-    grid = site_grid(_with_midnight_moved(series, moved) if moved else series, standard, issue_hour)
+    if moved:  # Only hourly readings can be cut into other days.
+        hourly = {name: shift(hours.ravel(), moved).reshape(-1, 24) for name, hours in series.hourly.items()}
+        series = SiteSeries("", 0, hourly)
+    grid = site_grid(series, standard, issue_hour)
     return {
         name: values.reshape(*shape, *values.shape[1:])[:, MARGIN_DAYS:-MARGIN_DAYS]
         for name, values in grid.items()
@@ -84,12 +87,6 @@ def series_columns(series: SiteSeries) -> Grid:
         for kind in ("hourly", "published", "published_second")
         for variable, values in getattr(series, kind).items()
     }
-
-
-def _with_midnight_moved(series: SiteSeries, hours: int) -> SiteSeries:
-    """The hourly readings alone, cut into days that begin `hours` earlier."""
-    hourly = {name: shift(values.ravel(), hours).reshape(-1, 24) for name, values in series.hourly.items()}
-    return SiteSeries(series.site, series.first_day, hourly)
 
 
 def _pollutant(series: SiteSeries, pollutant: str, standard: Standard, issue_hour: int) -> Grid:

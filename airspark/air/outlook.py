@@ -20,7 +20,6 @@ QUARTERS = 4  # of a day: night, morning, afternoon and evening
 _ANALYSIS_DAYS = 7  # a row issued so long after its time is a reanalysis
 # By how many days a column of observed weather trails the issue day, for all of its day to be known.
 LAGS = {"measured": 1, "analysed": _ANALYSIS_DAYS + 1}
-_KEYS = ("site", "issued", "offset", "date", "time", "hours")
 
 
 def as_spans(rows: pd.DataFrame) -> pd.DataFrame:
@@ -129,7 +128,7 @@ def outlook_hours(
     ahead, which = np.nonzero(is_known & (day >= days.start) & (day < days.stop))
     cell = np.ravel_multi_index((day[ahead, which] - days.start, ahead, hour[which] % 24), shape)
     row, grid = row[which], {}
-    for variable in rows.columns.difference(_KEYS):
+    for variable in rows.columns.difference(KEYS):
         values = rows[variable].to_numpy(np.float64) / (lengths if variable == "precipitation" else 1)
         if (given := np.isfinite(values)).any():
             latest = np.full(np.prod(shape), -1)
@@ -166,10 +165,9 @@ def outlook_columns(read: Callable[[Callable[[str], bool]], Panel], first_day: i
     variables = [name.split(".")[1] for name in panel.columns]
     for variable in variables:
         steps = panel.columns.pop(f"outlook.{variable}.hours")
-        quarters = columns[f"outlook.{variable}.quarters"] = mean(
-            steps.reshape(*steps.shape[:2], -1, QUARTERS, 2)
-        )
+        quarters = mean(steps.reshape(*steps.shape[:2], -1, QUARTERS, 2))
         quarters[:, panel.day_numbers < first_day] = np.nan
+        columns[f"outlook.{variable}.quarters"] = quarters
     if measured := {f"{variable}.hours" for variable in variables if variable not in POLLUTANTS}:
         for name, hours in read(measured.__contains__).columns.items():
             quarters = mean(hours.reshape(*hours.shape[:2], QUARTERS, -1)).swapaxes(1, 2)

@@ -10,14 +10,14 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel
 
 from airspark.air.calendar import EPOCH
-from airspark.air.grid import MARGIN_DAYS
+from airspark.air.grid import MARGIN_DAYS, Grid
 from airspark.air.pollutants import GASES, SPECIES, Limits
 from airspark.air.standards import DECIMALS, Standard
 from airspark.air.units import standard_factor
+from airspark.air.windows import last_seen, shift
 
 CHECKS = dict(enumerate(("spike", "flat top", "step", "rejected", "stuck", "far too high", "far too low"), 1))
 SPIKE, FLAT_TOP, STEP, REJECTED, STUCK, TOO_HIGH, TOO_LOW = CHECKS  # the last two are of outlooks only
@@ -105,11 +105,7 @@ def at_fault_code(hours: np.ndarray, limits: Limits) -> np.ndarray:
 
 
 def other_pollutants_agree(
-    pollutant: str,
-    sites: np.ndarray,
-    steps: np.ndarray,
-    columns: Mapping[str, np.ndarray],
-    limits: Mapping[str, Limits],
+    pollutant: str, sites: np.ndarray, steps: np.ndarray, columns: Grid, limits: Mapping[str, Limits]
 ) -> np.ndarray:
     """Whether each reading has its like in the other size of particles, or another emission rose with it."""
     agree = np.zeros(len(sites), bool)
@@ -154,7 +150,7 @@ def surge(
 ) -> tuple[int, float] | None:
     """The step of `[sites, steps]` at which a lasting surge began, and its factor now."""
     floored = np.maximum(values, limits.trace)
-    earlier = pd.DataFrame(floored.T).ffill().shift().to_numpy().T
+    earlier = shift(last_seen(floored)[0], 1)
     ratios = np.where(confirmed, 1, floored / earlier)
     # The few sites that report out of turn are not the feed.
     reporting = (~np.isnan(values)).sum(axis=0)

@@ -40,9 +40,8 @@ def resolve(site: str, rows: SiteRows, standard: Standard) -> SiteSeries:
         chosen = rows.daily == daily
         if not chosen.any():
             continue
-        grid = _Grid(
-            rows, chosen, rows.time - first_day * DAY, step, (last_day - first_day + 1) * DAY // step
-        )
+        size = (last_day - first_day + 1) * DAY // step
+        grid = _Grid(rows, chosen, rows.time - first_day * DAY, step, size)
         for (variable, second), columns in _by_variable(rows, standard).items():
             values = grid.fill(variable, {column: standard_factor(column, standard) for column in columns})
             if values is None or np.isnan(values).all():
@@ -146,9 +145,8 @@ def _hourly_means(variable: str, slots: np.ndarray, values: np.ndarray, size: in
         east, north = (np.bincount(slots, part(np.radians(values)), size) for part in (np.sin, np.cos))
         means: np.ndarray = np.round(np.degrees(np.arctan2(east, north)), DECIMALS) % 360
     else:
-        means = np.bincount(slots, values, size) / (
-            1 if variable == "precipitation" else np.maximum(counts, 1)
-        )
+        sums = np.bincount(slots, values, size)
+        means = sums if variable == "precipitation" else sums / np.maximum(counts, 1)
     needed = np.where(usual >= 4, COMPLETE * usual, 1)
     return np.where(counts >= np.repeat(needed, 24), np.round(means, DECIMALS), np.nan)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from airspark.air.pollutants import SPECIES
 from airspark.air.units import unit_factor
@@ -236,10 +236,8 @@ def hourly_scores(tallies: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return means.assign(skill=skill).round(6).reset_index()[_HOURLY_COLUMNS]
 
 
-class TrainingRecord(BaseModel):
+class TrainingRecord(BaseModel, ser_json_inf_nan="constants"):
     """Next-day forecasts of the days that each fold did not train on."""
-
-    model_config = ConfigDict(ser_json_inf_nan="constants")
 
     trained_through: int  # the issue day
     mae: float

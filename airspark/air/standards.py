@@ -1,7 +1,6 @@
 """Air-quality standards, read from TOML files. docs/standards.md describes them and their format."""
 
 import json
-import math
 import tomllib
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -12,30 +11,9 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from airspark.air.pollutants import GASES, POLLUTANTS, SPECIES, Pollutant
-
-__all__ = [
-    "DECIMALS",
-    "POLLUTANTS",
-    "Category",
-    "Pollutant",
-    "Standard",
-    "Statistic",
-    "get_standard",
-    "portable",
-    "shipped",
-]
+from airspark.air.pollutants import GASES, POLLUTANTS, SPECIES
 
 DECIMALS = 10  # Values are rounded here, so that 24 hours of 9.1 average 9.1 and not 9.0999...
 JUST_ABOVE = 10.0**-DECIMALS
@@ -43,7 +21,7 @@ _FILES = resources.files("airspark.air") / "standard_files"
 
 
 class StandardSection(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = {"frozen": True, "extra": "forbid", "allow_inf_nan": False}
 
 
 @dataclass(frozen=True)
@@ -172,7 +150,7 @@ class Rule(Scale):
 
     unit: Literal["ug/m3", "mg/m3", "ppb", "ppm"]
     second: SecondScale | None = None
-    levels: dict[str, PositiveFloat] = Field(default_factory=dict)  # such as the EU's information and alert
+    levels: dict[str, Annotated[float, Field(gt=0)]] = {}  # such as the EU's information and alert
     note: str = ""  # what a reader should know of its event level
 
 
@@ -209,7 +187,7 @@ class Standard(StandardSection):
             for scale in filter(None, (rule, rule.second)):
                 self._check_scale(pollutant, scale)
         for pollutant in self.rules:
-            if math.isinf(self.threshold(pollutant)):
+            if np.isinf(self.threshold(pollutant)):
                 raise ValueError(f"no value of {pollutant} reaches the `event` category")
         return self
 
@@ -340,6 +318,7 @@ class Standard(StandardSection):
         return [(rule, values), (rule.second, np.where(counts, second, np.nan))]
 
 
+@cache
 def shipped() -> list[str]:
     """The names of the standards that come with the package."""
     return sorted(
@@ -360,7 +339,7 @@ def portable(name_or_path: str) -> str:
 
     Settings hold this, so executors and later commands on a store need no access to the user's file.
     """
-    if name_or_path.startswith("{") or name_or_path in _shipped():
+    if name_or_path.startswith("{") or name_or_path in shipped():
         _load(name_or_path)
         return name_or_path
     if not name_or_path.lower().endswith(".toml"):
@@ -375,9 +354,6 @@ def portable(name_or_path: str) -> str:
     standard = _validated(_fields(PurePosixPath(name_or_path).stem, text))
     # Escaped, or the redaction of URLs in a stored config could change the standard's own text.
     return standard.model_dump_json(by_alias=True, exclude_defaults=True).replace("://", ":\\/\\/")
-
-
-_shipped = cache(shipped)
 
 
 @cache

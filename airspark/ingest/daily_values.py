@@ -21,7 +21,7 @@ from airspark.cluster.mapper import LocalExecutor, Workers
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
-from airspark.ingest.parse import announce_unused, cost, read_sources
+from airspark.ingest.parse import Parser, announce_unused, read_sources
 from airspark.readers.formats.plain import SECOND_STATISTICS
 from airspark.readers.settings import ReadSettings
 from airspark.readers.sources import Source, find_sources
@@ -71,7 +71,7 @@ def write_daily(patterns: Sequence[str], settings: Settings, out: TextIO) -> int
 @contextmanager
 def _read(sources: Sequence[Source], settings: Settings) -> Iterator[Readings]:
     with Workers(settings.master) as workers:
-        mapper = workers.mapper(_COST_SHARE * sum(map(cost, sources)))
+        mapper = workers.mapper(_COST_SHARE * sum(map(Parser.cost, sources)))
         # Another machine's executors see the folder that holds the store, but not this one's temporary files.
         is_local = isinstance(mapper, LocalExecutor) or (settings.master or "local").startswith("local")
         with scratch_in(tempfile.gettempdir() if is_local else os.path.dirname(settings.store)) as folder:

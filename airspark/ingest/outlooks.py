@@ -55,9 +55,10 @@ class OutlookParser(Parser):
             given += f"{self.positions} {_GRID_READER}"
         return hashlib.sha256(given.encode()).hexdigest()[:12]
 
-    def cost(self, source: Source) -> float:
+    @staticmethod
+    def cost(source: Source) -> float:
         # Only the executors need the libraries that read grids.
-        return super().cost(source) if files.holds_data(source.name) else math.inf
+        return Parser.cost(source) if files.holds_data(source.name) else math.inf
 
     def file_frames(self, source: Source, file: IO[bytes], piece: Piece, parsed: Parsed) -> Iterator[Frame]:
         if kind := grid_kind(file):

@@ -36,6 +36,7 @@ MAX_SITES = 100_000  # in one file
 TOO_MANY_SITES = f"it names more than the limit of {MAX_SITES:,} sites; is the right column read as the site?"
 UNPACKING = 8  # a compressed byte costs about this many of text
 SAME_PLACE = 0.2  # degrees, or about 20 km: a station may be moved across its town
+_SAMPLING_POINT = re.compile(r"[A-Z]{2}/.*(SPO|SamplingPoint)")
 
 
 @dataclass
@@ -75,9 +76,10 @@ class Parser(ABC):
         """The ranges of bytes that separate tasks can read. None is the whole file."""
         return [None]
 
-    def cost(self, source: Source) -> float:
-        """The cost that decides between Spark and the driver."""
-        return cost(source)
+    @staticmethod
+    def cost(source: Source) -> float:
+        """Roughly the bytes of text that take as long to read. It decides between Spark and the driver."""
+        return 250_000 + source.size * (1 if source.is_plain_text else UNPACKING)
 
     def parse(
         self,
@@ -98,7 +100,7 @@ class Parser(ABC):
 
         def read(chosen: Sequence[Source], conventions: Mapping[str, str]) -> dict[Source, list[Parsed]]:
             items = [(source, piece) for source in chosen for piece in pieces[source]]
-            costs = [cost(source) / len(pieces[source]) for source, _ in items]
+            costs = [Parser.cost(source) / len(pieces[source]) for source, _ in items]
             task = partial(self._task, writer, frozenset(known), conventions)
             results = iter(cluster.map(task, items, costs, self.label))
             return {source: [next(results) for _ in pieces[source]] for source in chosen}
@@ -240,9 +242,7 @@ def announce(readings: Readings, new: Iterable[Delivery]) -> None:
             f"Days follow the one offset that a site's times have (UTC{offset:+g} at {sites[0]}). "
             "If that is not its standard time, set `timezone`."
         )
-    if points := [
-        site for site in readings.network.rows if re.match(r"[A-Z]{2}/.*(SPO|SamplingPoint)", site)
-    ]:
+    if points := list(filter(_SAMPLING_POINT.match, readings.network.rows)):
         warn(
             f"EEA's sampling points {named(points, 3)} do not name their stations, so each is a site. "
             "To join them, set `sites` to EEA's table of sampling points."
@@ -269,11 +269,6 @@ def parse_table(table: pa.Table, name: str, folder: str, settings: ReadSettings)
     """A delivery, called `name`, from a table in memory in any recognised layout."""
     parser = ReadingsParser(settings)
     return parser.delivery(Source(name, table.nbytes, 0), [parser.parse_table(folder, name, table)])
-
-
-def cost(source: Source) -> float:
-    """Roughly the bytes of text that take as long to read."""
-    return 250_000 + source.size * (1 if source.is_plain_text else UNPACKING)
 
 
 def _hash_or_none(source: Source) -> str | None:

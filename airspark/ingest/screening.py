@@ -14,7 +14,7 @@ from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.air.units import WEATHER
 from airspark.air.windows import fill
 from airspark.config import Settings
-from airspark.store.tiles import SERIES, SPAN_DAYS, Grids, Tiles, within
+from airspark.store.tiles import SERIES, SPAN_DAYS, Grids, Tiles, Wanted, within
 
 NEIGHBOUR_KM = 100
 _NEIGHBOURS_AT_ONCE = 512
@@ -22,15 +22,16 @@ _OTHER_SIZE = {"pm25": ("pm10", 0.25), "pm10": ("pm25", 1)}  # and the least sha
 _KINDS = {"hourly": 24, "published": 1}  # readings a day
 
 
+def _columns_of(variables: Sequence[str]) -> Wanted:
+    return lambda name: name.split(".")[0] in variables
+
+
 def accepted_weather(
     tiles: Tiles, sites: Sequence[str], stations: Sequence[str], days: range, settings: Settings
 ) -> tuple[Grid, Grid]:
     """Each site's own that passes, with the gaps filled from the station that serves it; and its faults."""
     read = range(days.start - HISTORY_DAYS, days.stop + 1)
-    own, borrowed = (
-        tiles.read(SERIES, names, read, lambda name: name.split(".")[0] in WEATHER)
-        for names in (sites, stations)
-    )
+    own, borrowed = (tiles.read(SERIES, names, read, _columns_of(WEATHER)) for names in (sites, stations))
     faults: Grid = {}
     if "checks" not in settings.without:
         faults = checked_weather(own, settings.issue_hour)
@@ -54,9 +55,7 @@ class Screen:
 
     def accepted(self) -> tuple[Grid, pd.DataFrame]:
         """The pollutants' series that pass, and a row for each site, pollutant, day and check that failed."""
-        series = self.grids.tiles.read(
-            SERIES, self.sites, self._read, lambda name: name.split(".")[0] in POLLUTANTS
-        )
+        series = self.grids.tiles.read(SERIES, self.sites, self._read, _columns_of(POLLUTANTS))
         kept = {name: values[:, within(self.days, self._read)].copy() for name, values in series.items()}
         suspects = []
         for kind, per_day in _KINDS.items():

@@ -108,13 +108,13 @@ class _Writer:
 
     def __init__(self, tiles: Tiles, sources: Sources, settings: Settings, mapper_for: MapperFor) -> None:
         self.tiles, self.sources, self.settings, self.mapper_for = tiles, sources, settings, mapper_for
-        self.readings, self.network = sources.readings, sources.readings.network
+        self.network = sources.readings.network
         # A delivery's days are those of its own time stamps, which may be a day off standard time.
         self.slack = 1 if self.network.offsets else 0
 
     def series(self, stale: range) -> None:
-        days = widened(stale, self.slack)
-        readings = self.readings.only(_from_day(self.readings.deliveries, days.start - self.slack))
+        days, whole = widened(stale, self.slack), self.sources.readings
+        readings = whole.only(_from_day(whole.deliveries, days.start - self.slack))
         self.sources.check(readings.reader.parts)
         rows = sum(part.rows for part in readings.reader.parts)
         self._run(partial(_write_series, days, readings), rows, "Reading each site's series")
@@ -253,29 +253,24 @@ def _write_series(stale: range, readings: Readings, tiles: Tiles, block: int) ->
 
 
 def _write_grid(
-    stale: range,
-    network: SiteCatalog,
-    reviews: Sequence[Review],
-    settings: Settings,
-    tiles: Tiles,
-    block: int,
+    days: range, network: SiteCatalog, reviews: Sequence[Review], settings: Settings, tiles: Tiles, block: int
 ) -> None:
     """Check the series, and reduce what passes to a row a day."""
     sites, standard = tiles.blocks[block], get_standard(settings.standard)
     stations, positions = [network.weather_station(site) for site in sites], positions_of(network)
-    is_hourly = tiles.has_column(table.SERIES, block, stale, ".hourly") or any(stations)
-    for days in _pieces(stale, len(sites) * (24 if is_hourly else 1)):
-        wide = widened(days, MARGIN_DAYS)
+    is_hourly = tiles.has_column(table.SERIES, block, days, ".hourly") or any(stations)
+    for piece in _pieces(days, len(sites) * (24 if is_hourly else 1)):
+        wide = widened(piece, MARGIN_DAYS)
         pollutants, suspects = Screen(Grids("", tiles, positions), settings, reviews, sites, wide).accepted()
         weather, faults = accepted_weather(tiles, sites, stations, wide, settings)
         extras = tiles.read(table.SERIES, sites, wide, lambda name: name.startswith(EXTRA))
         series = pollutants | weather | extras
         for hours in (0, *_shifts(positions)):
             grid = sites_grid(series, standard, settings.issue_hour, hours)
-            tiles.write(shifted_layer(hours), block, days, grid)
-        tiles.write_rows(table.SUSPECTS, block, days, suspects)
-        tiles.write_rows(table.HELD_WEATHER, block, days, held_rows(faults, sites, wide))
-        write_extents(tiles, block, spans_of(days))
+            tiles.write(shifted_layer(hours), block, piece, grid)
+        tiles.write_rows(table.SUSPECTS, block, piece, suspects)
+        tiles.write_rows(table.HELD_WEATHER, block, piece, held_rows(faults, sites, wide))
+        write_extents(tiles, block, spans_of(piece))
 
 
 def _write_outlook(stale: range, outlooks: Outlooks, settings: Settings, tiles: Tiles, block: int) -> None:
@@ -291,9 +286,8 @@ def _write_outlook(stale: range, outlooks: Outlooks, settings: Settings, tiles: 
                 faults.append((site, judged.start, found))
             grids.append((site, days.start, outlook_grid(rows, days, settings.issue_hour, settings.horizons)))
         tiles.write(table.OUTLOOK, block, days, aligned(sites, days, grids))
-        tiles.write_rows(
-            table.HELD_OUTLOOK, block, days, held_rows(aligned(sites, days, faults), sites, days)
-        )
+        held = held_rows(aligned(sites, days, faults), sites, days)
+        tiles.write_rows(table.HELD_OUTLOOK, block, days, held)
 
 
 def _each_outlook(

@@ -169,7 +169,7 @@ class Job:
         return self._stack.enter_context(stored_table(self.transaction))
 
     def days(self, until: int | None) -> DailyDataset:
-        """The store's readings by day. A site that cannot be read is set aside."""
+        """The store's readings by day. An outlook file that cannot be read is set aside."""
         self.require_readings()
         scratch, damaged = f"{self.transaction.scratch}/days", self.manifest.damaged
         read_with = {e.delivery.hash: e.read_with for e in (*self.manifest.log, *self.manifest.outlooks)}

@@ -189,7 +189,4 @@ def _observed_days(store: Store, manifest: Manifest, settings: Settings, scratch
     no_outlooks = read_outlooks(LocalExecutor(), readings.network, scratch, settings)
     sources, table = Sources(readings, no_outlooks, manifest.reviews), DailyCache(scratch, "tile", Index())
     with Workers(settings.master) as workers:
-        days = updated_days(workers.mapper, table, sources, settings, scratch, None)
-    for reason in days.failed.values():
-        notice(f"Set aside {reason}")
-    return days
+        return updated_days(workers.mapper, table, sources, settings, scratch, None)

@@ -124,7 +124,7 @@ def _train_without_gate(
         name: Decision(outcome=outcome, reason=reason, gated=False, skill=model.skill)
         for name, model in candidate.models.items()
     }
-    add_version(job, candidate, decisions)
+    add_version(job, issue_day, candidate, decisions)
 
 
 def nightly(settings: Settings, as_of: str | None = None, spark: "SparkSession | None" = None) -> int:
@@ -171,7 +171,7 @@ def retrain(job: Job, days: DailyDataset, issue_day: int) -> None:
     """Train a version and put it to the gate. A failure is a warning."""
     try:
         candidate = train_candidate(job, days, issue_day)
-        decisions = gate(job, days, candidate)
+        decisions = gate(job, days, candidate.models)
     except Exception as error:
         log_crash("Training failed.", error)
         serving = [name for name in job.manifest.serving if name in (job.settings.pollutants or [name])]
@@ -183,7 +183,7 @@ def retrain(job: Job, days: DailyDataset, issue_day: int) -> None:
             f"Training failed ({failed.reason}), so the forecast comes from {answer}.", stale=not serving
         )
     else:
-        add_version(job, candidate, decisions)
+        add_version(job, issue_day, candidate, decisions)
 
 
 def _report_refusals(job: Job) -> None:

@@ -11,7 +11,7 @@ from airspark.errors import DamagedFileError
 from airspark.features.history import LOOK_BACK_DAYS
 from airspark.ingest.dataset import DailyDataset
 from airspark.operations.job import Job
-from airspark.operations.serving import Candidate, conflicting_setting, days_of, with_usable_arrays
+from airspark.operations.serving import conflicting_setting, days_of, with_usable_arrays
 from airspark.operations.versions import load_model
 from airspark.spark.forecast import forecast
 from airspark.spark.model import Model, Region
@@ -34,18 +34,18 @@ LEAST_BRIER = 0.01
 STANDARD_ERRORS = 3
 
 
-def gate(job: Job, days: DailyDataset, candidate: Candidate) -> dict[str, Decision]:
-    """A decision on each of the candidate's models."""
+def gate(job: Job, days: DailyDataset, candidates: dict[str, Model]) -> dict[str, Decision]:
+    """A decision on each pollutant's new model."""
     by_rival: dict[int, dict[str, Model]] = {}
     decisions = {}
-    for pollutant, model in candidate.models.items():
+    for pollutant, model in candidates.items():
         if rival := _rival(job, pollutant):
             by_rival.setdefault(rival.number, {})[pollutant] = model
         else:
             decisions[pollutant] = judge(model, None, None, 0)
     for number, models in by_rival.items():
         decisions |= _compare(job, days, models, job.manifest.version(number))
-    return {name: count_refusal(job, name, decisions[name]) for name in candidate.models}
+    return {name: count_refusal(job, name, decisions[name]) for name in candidates}
 
 
 def judge(model: Model, serving: Model | None, sample: pd.DataFrame | None, tolerance: float) -> Decision:
@@ -126,12 +126,12 @@ def _rival(job: Job, pollutant: str) -> Version | None:
 def _compare(job: Job, days: DailyDataset, models: dict[str, Model], rival: Version) -> dict[str, Decision]:
     serving = {name: load_model(job.store, rival, name) for name in models}
     settings = job.settings.model_copy(update={"pollutants": tuple(models), "hourly": False})
-    old, new = _split_deliveries(job, rival)
+    _, new = _split_deliveries(job, rival)
     regions = {
         name: _sampled_regions(serving[name], model.trained_through, new) for name, model in models.items()
     }
     sites = sorted({site for each in regions.values() for region in each for site in region.sites})
-    days, issue_days = _sample(job, days, rival, old, new, sites)
+    days, issue_days = _sample(job, days, rival, sites)
     if not issue_days:
         return {name: judge(models[name], serving[name], None, 0) for name in models}
     asked = [region.sites[len(region.sites) // 2] for each in regions.values() for region in each]
@@ -151,34 +151,21 @@ def _compare(job: Job, days: DailyDataset, models: dict[str, Model], rival: Vers
 def _sampled_regions(serving: Model, night: int, new: Sequence[Delivery]) -> list[Region]:
     """Those in which the `new` deliveries reach furthest back; otherwise others each night."""
     recent = serving.trained_through - INPUT_DAYS
-    revised = [
-        (days.start, part)
-        for each in new
-        for days in each.changed_days[:1]
-        for part in each.parts
-        if days.start < recent
-    ]
+    starts = [(days.start, delivery) for delivery in new for days in delivery.changed_days[:1]]
+    revised = [(day, part) for day, delivery in starts if day < recent for part in delivery.parts]
 
     def first_revised_day(region: Region) -> int:
         sites = sorted(region.sites)
-        return min(
-            (day for day, part in revised if any_between(sites, part.first_site, part.last_site)),
-            default=recent,
-        )
+        days = [day for day, part in revised if any_between(sites, part.first_site, part.last_site)]
+        return min(days, default=recent)
 
     turn = night * SAMPLE_REGIONS % len(serving.regions)
     return sorted(serving.regions[turn:] + serving.regions[:turn], key=first_revised_day)[:SAMPLE_REGIONS]
 
 
-def _sample(
-    job: Job,
-    days: DailyDataset,
-    rival: Version,
-    old: Sequence[Delivery],
-    new: Sequence[Delivery],
-    sites: list[str],
-) -> tuple[DailyDataset, list[int]]:
+def _sample(job: Job, days: DailyDataset, rival: Version, sites: list[str]) -> tuple[DailyDataset, list[int]]:
     """Issue days that both models trained on, and readings of them that the new deliveries did not touch."""
+    old, new = _split_deliveries(job, rival)
     ends = [day for each in old for day in (each.first_day, each.last_day) if day is not None]
     if not ends:
         return days, []
@@ -199,11 +186,8 @@ def _days_before(job: Job, rival: Version, sites: list[str], first: int) -> Dail
     old, _ = _split_deliveries(job, rival)
     job.check(part for each in old if first < each.days.stop for part in each.parts)
     old, _ = _split_deliveries(job, rival)  # again, since the check may have mended some
-    recent = [
-        each.model_copy(update={"first_day": max(first, each.days.start)})
-        for each in old
-        if first < each.days.stop
-    ]
+    reaching = [each for each in old if first < each.days.stop]
+    recent = [each.model_copy(update={"first_day": max(first, each.days.start)}) for each in reaching]
     return days_of(job, rival, recent, job.settings, job.manifest.reviews, sites)
 
 

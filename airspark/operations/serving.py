@@ -9,7 +9,6 @@ import json
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 
@@ -23,7 +22,7 @@ from airspark.errors import BusyError, DamagedFileError, InputError
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.operations.job import Job, explain
 from airspark.operations.versions import is_outdated, records, settings_of
-from airspark.spark.model import BINDING_SETTINGS, Model
+from airspark.spark.model import BINDING_SETTINGS
 from airspark.spark.train import Trained, train
 from airspark.store.damage import damaged_model_files
 from airspark.store.files import write_bytes
@@ -35,14 +34,7 @@ from airspark.store.readings import Readings
 from airspark.urls import without_secrets
 
 
-@dataclass(frozen=True)
-class Candidate:
-    issue_day: int
-    models: dict[str, Model]
-    skipped: dict[str, str]
-
-
-def train_candidate(job: Job, days: DailyDataset, issue_day: int) -> Candidate:
+def train_candidate(job: Job, days: DailyDataset, issue_day: int) -> Trained:
     """Train on the store as it is, in a folder that `add_version` keeps."""
     manifest, run, code = job.manifest, job.transaction.run, _code_version()
     previous = []  # Large regions may go on from these.
@@ -55,10 +47,10 @@ def train_candidate(job: Job, days: DailyDataset, issue_day: int) -> Candidate:
     mapper = job.forecaster(days) if previous else None
     trained = train(lambda: job.cluster, days, issue_day, job.settings, folder, previous, mapper)
     _record(job.store, run, trained, job.settings, manifest.deliveries, manifest.reviews)
-    return Candidate(issue_day, trained.models, trained.skipped)
+    return trained
 
 
-def add_version(job: Job, candidate: Candidate, decisions: Mapping[str, Decision]) -> None:
+def add_version(job: Job, issue_day: int, candidate: Trained, decisions: Mapping[str, Decision]) -> None:
     """Keep the candidate, let its accepted models serve unless a rollback holds, and prune."""
     manifest = job.manifest
     if manifest.held:
@@ -70,7 +62,7 @@ def add_version(job: Job, candidate: Candidate, decisions: Mapping[str, Decision
     version = Version(
         number=manifest.versions[-1].number + 1 if manifest.versions else 1,
         run=job.transaction.run,
-        issue_day=candidate.issue_day,
+        issue_day=issue_day,
         decisions=dict(decisions),
         skipped=candidate.skipped,
         digest=provenance_digest(job.store, job.transaction.run),

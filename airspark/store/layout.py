@@ -98,21 +98,19 @@ def _stated(content: bytes, field: str) -> int:
         return 0
 
 
-def write_field(root: str, path: str, value: Sequence[Entry] | Mapping[str, str]) -> None:
+def _as_table(value: Sequence[Entry] | Mapping[str, str]) -> pa.Table:
     if isinstance(value, Mapping):
-        columns = {"path": list(value), "stamp": list(value.values())}
-    else:
-        columns = {
-            "hash": [entry.delivery.hash for entry in value],
-            "path": [entry.delivery.path for entry in value],
-            "status": [entry.status for entry in value],
-            "entry": [entry.model_dump_json() for entry in value],
-        }
-    table = pa.table({name: pa.array(texts, pa.string()) for name, texts in columns.items()})
-    write_with_spare(root, path, table)
+        return pa.table({"path": list(value), "stamp": list(value.values())})
+    columns = {
+        "hash": [entry.delivery.hash for entry in value],
+        "path": [entry.delivery.path for entry in value],
+        "status": [entry.status for entry in value],
+        "entry": [entry.model_dump_json() for entry in value],
+    }
+    return pa.table(columns)
 
 
-def read_field(root: str, path: str) -> tuple[Entry, ...] | dict[str, str]:
+def _read_field(root: str, path: str) -> tuple[Entry, ...] | dict[str, str]:
     table = read_with_spare(root, path)
     if "entry" in table.column_names:
         return tuple(map(Entry.model_validate_json, table["entry"].to_pylist()))
@@ -155,19 +153,16 @@ class Store:
 
     def read(self, tables: bool = True) -> Manifest | None:
         """The newest commit, or None if there is no store here yet. Without `tables` its log is empty."""
+        url = self.url(MANIFEST)
         copy, content = self.read_commit()
         if copy is None and self._has_lost_its_manifest():
-            raise InputError(f"{self.url(MANIFEST)} is missing: run `airspark repair` to rebuild it")
+            raise InputError(f"{url} is missing: run `airspark repair` to rebuild it")
         if content is None:
             return None
         if not (manifest := parsed(content)):
-            raise InputError(
-                f"{self.url(MANIFEST)} is not airspark's, or is damaged and needs `airspark repair`"
-            )
+            raise InputError(f"{url} is not airspark's, or is damaged and needs `airspark repair`")
         if not self.names(COMMITS) and self._is_behind(self.with_tables(manifest)):
-            raise InputError(
-                f"{self.url(MANIFEST)} is older than the store's readings: run `airspark repair`"
-            )
+            raise InputError(f"{url} is older than the store's readings: run `airspark repair`")
         return self.with_tables(manifest) if tables else manifest
 
     def require(self, tables: bool = True) -> Manifest:
@@ -209,7 +204,7 @@ class Store:
 
     def with_tables(self, manifest: Manifest) -> Manifest:
         self._tables = {
-            path: self._tables.get(path) or read_field(self.root, path) for path in manifest.tables.values()
+            path: self._tables.get(path) or _read_field(self.root, path) for path in manifest.tables.values()
         }
         fields = {name: self._tables[path] for name, path in manifest.tables.items()}
         return manifest.model_copy(update=fields)
@@ -222,7 +217,7 @@ class Store:
                 paths[name] = manifest.tables.get(name, "")
                 if self._tables.get(paths[name]) != value:
                     paths[name] = f"{DELIVERIES}/{stem}-{name}.parquet"
-                    write_field(self.root, paths[name], value)
+                    write_with_spare(self.root, paths[name], _as_table(value))
                     self._tables[paths[name]] = value
         return paths
 

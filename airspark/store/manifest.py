@@ -105,16 +105,13 @@ def summary(deliveries: Iterable[Delivery]) -> Iterator[str]:
         return
     total = RowCounts.total(read)
     counts = [f"{total.kept:,} kept", f"{total.duplicate:,} duplicate"]
-    counts += [
-        f"{found.rows:,} rejected ({reason})" for reason, found in total.rejected.items() if found.rows
-    ]
+    rejected = total.rejected.items()
+    counts += [f"{found.rows:,} rejected ({reason})" for reason, found in rejected if found.rows]
     yield f"Read {total.read:,} rows from {len(read):,} file{'s' * (len(read) > 1)}: {', '.join(counts)}."
-    if values := [f"{found.values:,} ({reason})" for reason, found in total.rejected.items() if found.values]:
+    if values := [f"{found.values:,} ({reason})" for reason, found in rejected if found.values]:
         yield f"Single values set aside in other rows: {', '.join(values)}."
     for reason in reasons.REASONS:
-        faulty = [
-            delivery for delivery in read if reason in delivery.rejected and reason not in reasons.ROUTINE
-        ]
+        faulty = [each for each in read if reason in each.rejected and reason not in reasons.ROUTINE]
         for delivery in faulty[:FILES_NAMED]:
             yield f"{delivery.path}, {delivery.rejected[reason].where()}: {reason}"
         if len(faulty) > FILES_NAMED:

@@ -129,11 +129,18 @@ def _log(
     folders = store.unnamed_readings(manifest)
     unfinished = {run_of(folder) or "" for folder in folders} - set(summaries)
     runs = [*sorted(unfinished - set(store.runs_in(SCRATCH))), *summaries]
-    found, by_run = _found(store, runs, folders, summaries, _paths_by_hash(store, summaries, versions))
+    paths = _paths_by_hash(store, summaries, versions)
+    found: dict[str, Delivery] = {}
+    # By hash: the run that read a delivery, or else the first that merged it.
+    readers = {key: run for run, summary in summaries.items() for key in summary.get("hashes", [])}
+    for run in runs:
+        own = [folder for folder in folders if run_of(folder) == run]
+        for piece in _deliveries(store, own, summaries.get(run, {}), paths):
+            readers.setdefault(piece.hash, run)
+            found[piece.hash] = _joined(found.get(piece.hash, piece), piece)
     log = {entry.delivery.hash: entry for entry in manifest.log}
     for key in log.keys() & found.keys():  # merged since
-        delivery = log[key].delivery.model_copy(update={"parts": found[key].parts})
-        log[key] = log[key].model_copy(update={"delivery": delivery})
+        log[key] = log[key].model_copy(update={"delivery": log[key].delivery.with_parts(found[key].parts)})
     named = set(map(run_of, manifest.paths())) if log else set()
     last_known = max((at for at, run in enumerate(runs) if run in named), default=-1)
     for at, run in enumerate(runs):
@@ -141,7 +148,7 @@ def _log(
         for path in summary.get("withdrawn", []) if at > last_known else ():
             for entry in [each for each in log.values() if each.delivery.path == path][-1:]:
                 log[entry.delivery.hash] = entry.model_copy(update={"status": "withdrawn"})
-        new = [key for key in by_run.get(run, ()) if key not in log]
+        new = [key for key in found if readers[key] == run and key not in log]
         if new and summary.get("command") == "run":
             log = {key: entry.model_copy(update={"status": "replaced"}) for key, entry in log.items()}
         log |= {key: Entry(delivery=found[key], read_with="") for key in new}
@@ -156,22 +163,6 @@ def _paths_by_hash(store: Store, summaries: Summaries, versions: list[Version]) 
     for summary in summaries.values():
         paths |= zip(summary.get("hashes", []), summary["parsed"], strict=False)
     return paths
-
-
-def _found(
-    store: Store, runs: list[str], folders: list[str], summaries: Summaries, paths: dict[str, str]
-) -> tuple[dict[str, Delivery], dict[str, list[str]]]:
-    """The deliveries in `folders` by hash, and the hashes by the run that read them, or else merged them."""
-    found: dict[str, Delivery] = {}
-    readers = {key: run for run, summary in summaries.items() for key in summary.get("hashes", [])}
-    by_run: dict[str, list[str]] = {}
-    for run in runs:
-        own = [folder for folder in folders if run_of(folder) == run]
-        for delivery in _deliveries(store, own, summaries.get(run, {}), paths):
-            if delivery.hash not in found:
-                by_run.setdefault(readers.get(delivery.hash, run), []).append(delivery.hash)
-            found[delivery.hash] = _joined(found.get(delivery.hash, delivery), delivery)
-    return found, by_run
 
 
 def _deliveries(

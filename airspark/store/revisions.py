@@ -111,7 +111,7 @@ def _contested_days(folder: str, new: Delivery, others: Sequence[Delivery]) -> s
     own: set[tuple[str, str]] = set()
     for frame in _frames(PartReader(folder, [new])):
         own |= _sites_and_variables(frame.readings)
-    reader, sites, days = PartReader(folder, others), sorted({site for site, _ in own}), set()
+    reader, sites, days = PartReader(folder, others), sorted({site for site, _ in own}), set[int]()
     for part in reader.parts:
         rows = reader.rows([part], sites)
         if rows and not own.isdisjoint(_sites_and_variables(rows)):

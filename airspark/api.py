@@ -12,13 +12,13 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Any, Literal
 
 from pyspark.sql import DataFrame, SparkSession
 
 from airspark.air.calendar import day_number
 from airspark.cluster.dispatch import Cluster
-from airspark.config import JobOptions, Options, load_settings, resolved
+from airspark.config import load_settings, resolved
 from airspark.console import warn
 from airspark.ingest import frames
 from airspark.ingest.clock import Period, parse_date
@@ -29,18 +29,8 @@ from airspark.ingest.suspects import input_warnings
 from airspark.operations.export import open_table
 from airspark.operations.issue import stale_data
 from airspark.operations.report_data import monitor_statuses
+from airspark.spark import dataframes
 from airspark.spark.backtest import predictions
-from airspark.spark.dataframes import (
-    as_text,
-    cluster_of,
-    feature_table,
-    hours_to_spark,
-    prepare,
-    rows_to_spark,
-    scratch_folder,
-    train_models,
-    with_usable_arrays,
-)
 from airspark.spark.forecast import forecast as forecast_days
 from airspark.spark.hourly_forecast import refresh_delay
 from airspark.spark.model import Model
@@ -50,7 +40,7 @@ def read(
     spark: SparkSession,
     files: str | Path | Sequence[str | Path],
     scratch: str | Path | None = None,
-    **settings: Unpack[JobOptions],
+    **settings: Any,
 ) -> DataFrame:
     """The checked readings in files of any recognised format.
 
@@ -73,11 +63,11 @@ def read(
     """
     cluster, chosen = Cluster(spark), load_settings(**settings)
     patterns = resolved(files if isinstance(files, list | tuple) else [files], os.getcwd())
-    stored = read_files(cluster, patterns, scratch_folder(cluster, scratch), chosen)
+    stored = read_files(cluster, patterns, dataframes.scratch_folder(cluster, scratch), chosen)
     return frames.to_frame(cluster, stored, chosen)
 
 
-def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Unpack[JobOptions]) -> DataFrame:
+def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Any) -> DataFrame:
     """The official value and AQI of each valid day, under the `standard`.
 
     Returns
@@ -90,8 +80,8 @@ def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Unp
     >>> api.daily(readings).where("aqi > 100").show()
     """
     chosen, readings = load_settings(**settings), frames.checked(readings)
-    cluster = cluster_of(readings, chosen)
-    stored = frames.from_frame(cluster, readings, scratch_folder(cluster, scratch), chosen)
+    cluster = dataframes.cluster_of(readings, chosen)
+    stored = frames.from_frame(cluster, readings, dataframes.scratch_folder(cluster, scratch), chosen)
     return frames.by_sites(cluster, stored, lambda sites: daily_table(sites, chosen), SCHEMA)
 
 
@@ -99,7 +89,7 @@ def table(
     spark: SparkSession,
     store: str | Path,
     name: Literal["readings", "daily", "forecasts", "svms", "deliveries"],
-    **settings: Unpack[Options],
+    **settings: Any,
 ) -> DataFrame:
     """One of a store's tables, with the rows and columns that `airspark export` writes.
 
@@ -129,7 +119,7 @@ def train(
     folder: str | Path,
     as_of: str | date | None = None,
     scratch: str | Path | None = None,
-    **settings: Unpack[JobOptions],
+    **settings: Any,
 ) -> dict[str, Model]:
     """Train a model of each pollutant.
 
@@ -153,7 +143,9 @@ def train(
     --------
     >>> api.train(readings, "models", pollutants=["pm25"], threshold=25)["pm25"].skill
     """
-    return train_models(prepare(readings, settings, scratch, as_of), resolved(folder, os.getcwd()))
+    return dataframes.train_models(
+        dataframes.prepare(readings, settings, scratch, as_of), resolved(folder, os.getcwd())
+    )
 
 
 def forecast(
@@ -161,7 +153,7 @@ def forecast(
     models: Mapping[str, Model],
     as_of: str | date | None = None,
     scratch: str | Path | None = None,
-    **settings: Unpack[JobOptions],
+    **settings: Any,
 ) -> DataFrame:
     """Forecast the days after the issue day.
 
@@ -189,15 +181,15 @@ def forecast(
     --------
     >>> api.forecast(readings, models).select("site", "date", "forecast", "alert").show()
     """
-    prepared = prepare(readings, settings, scratch, as_of, models=models)
+    prepared = dataframes.prepare(readings, settings, scratch, as_of, models=models)
     cluster, days, issue_day, chosen = prepared
-    models = with_usable_arrays(prepared, models)
+    models = dataframes.with_usable_arrays(prepared, models)
     rows = forecast_days(cluster, days, models, [issue_day], chosen).days
     for _, text in stale_data(monitor_statuses(days.sites, days.summary, rows, issue_day, chosen), chosen):
         warn(text)
     for text in input_warnings(days.grids.tiles, issue_day):
         warn(text)
-    return rows_to_spark(cluster, [rows], days.grids.folder).drop("observed")
+    return dataframes.rows_to_spark(cluster, [rows], days.grids.folder).drop("observed")
 
 
 def forecast_hours(
@@ -205,7 +197,7 @@ def forecast_hours(
     models: Mapping[str, Model],
     as_of: str | date | None = None,
     scratch: str | Path | None = None,
-    **settings: Unpack[JobOptions],
+    **settings: Any,
 ) -> DataFrame:
     """Forecast hour by hour, from the latest readings before `as_of`. The parameters are `forecast`'s.
 
@@ -219,12 +211,12 @@ def forecast_hours(
     --------
     >>> api.forecast_hours(readings, models, as_of="2024-06-30T09:00").where("lead <= 6").show()
     """
-    prepared = prepare(readings, settings, scratch, as_of, models=models)
+    prepared = dataframes.prepare(readings, settings, scratch, as_of, models=models)
     cluster, days, issue_day, chosen = prepared
-    models = with_usable_arrays(prepared, models)
-    delay = refresh_delay(days, issue_day, chosen, as_text(as_of) if as_of else None)
+    models = dataframes.with_usable_arrays(prepared, models)
+    delay = refresh_delay(days, issue_day, chosen, dataframes.as_text(as_of) if as_of else None)
     hours = forecast_days(cluster, days, models, [issue_day], chosen, delay).hours
-    return hours_to_spark(cluster, [hours], days.grids.folder).drop("observed")
+    return dataframes.hours_to_spark(cluster, [hours], days.grids.folder).drop("observed")
 
 
 def backtest(
@@ -233,7 +225,7 @@ def backtest(
     last: str | date,
     refit: str = "never",
     scratch: str | Path | None = None,
-    **settings: Unpack[JobOptions],
+    **settings: Any,
 ) -> DataFrame:
     """Forecast past days, each from what was known when its forecast would have been issued.
 
@@ -256,10 +248,10 @@ def backtest(
     >>> rows = api.backtest(readings, "2024-01-01", "2024-12-31", refit="90d")
     >>> rows.selectExpr("avg(abs(forecast - observed))").show()
     """
-    period = Period.parse(as_text(first), as_text(last), refit)
-    cluster, days, _, chosen = prepare(readings, settings, scratch, None, day_number(period.first))
+    period = Period.parse(dataframes.as_text(first), dataframes.as_text(last), refit)
+    cluster, days, _, chosen = dataframes.prepare(readings, settings, scratch, None, day_number(period.first))
     pieces = (each.days for each in predictions(cluster, days, period, chosen))
-    return rows_to_spark(cluster, pieces, days.grids.folder)
+    return dataframes.rows_to_spark(cluster, pieces, days.grids.folder)
 
 
 def backtest_hours(
@@ -268,7 +260,7 @@ def backtest_hours(
     last: str | date,
     refit: str = "never",
     scratch: str | Path | None = None,
-    **settings: Unpack[JobOptions],
+    **settings: Any,
 ) -> DataFrame:
     """Forecast past hours, on the eve of each day of the period. The parameters are `backtest`'s.
 
@@ -281,10 +273,10 @@ def backtest_hours(
     --------
     >>> api.backtest_hours(readings, "2024-06-01", "2024-06-30").groupBy("lead").count().show()
     """
-    period = Period.parse(as_text(first), as_text(last), refit)
-    cluster, days, _, chosen = prepare(readings, settings, scratch, None, day_number(period.first))
+    period = Period.parse(dataframes.as_text(first), dataframes.as_text(last), refit)
+    cluster, days, _, chosen = dataframes.prepare(readings, settings, scratch, None, day_number(period.first))
     pieces = (each.hours for each in predictions(cluster, days, period, chosen))
-    return hours_to_spark(cluster, pieces, days.grids.folder)
+    return dataframes.hours_to_spark(cluster, pieces, days.grids.folder)
 
 
 def features(
@@ -292,7 +284,7 @@ def features(
     fit_until: str | date | None = None,
     first: str | date | None = None,
     scratch: str | Path | None = None,
-    **settings: Unpack[JobOptions],
+    **settings: Any,
 ) -> DataFrame:
     """The models' inputs and targets, for a learner of your own.
 
@@ -324,8 +316,8 @@ def features(
     >>> HistGradientBoostingRegressor().fit(past.filter(regex="^x_"), past["target_1"])
     """
     until, start = (
-        day_number(parse_date(name, as_text(when))) if when else None
+        day_number(parse_date(name, dataframes.as_text(when))) if when else None
         for name, when in (("`fit_until`", fit_until), ("`first`", first))
     )
-    cluster, days, _, chosen = prepare(readings, settings, scratch)
-    return feature_table(cluster, days, until, start, chosen)
+    cluster, days, _, chosen = dataframes.prepare(readings, settings, scratch)
+    return dataframes.feature_table(cluster, days, until, start, chosen)

@@ -179,7 +179,7 @@ def readings(
     config: Config = None,
 ) -> None:
     """Confirm readings that the checks hold as suspect, or reject some that they passed."""
-    from airspark.operations.review import review
+    from airspark.operations.override import review
 
     named = _settings(None, pollutant).pollutants
     raise Exit(review(_settings(config, store=store), verdict, site, first, last or first, named))

@@ -2,10 +2,9 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,13 +12,8 @@ from airspark.air.pollutants import Pollutant
 from airspark.air.standards import get_standard
 from airspark.errors import InputError
 from airspark.models.settings import Kernel, MlpSettings, Partition, SvmSettings
-from airspark.readers.settings import Affects, DateOrder, ReadSettings
+from airspark.readers.settings import Affects, ReadSettings
 from airspark.urls import canonical
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import pyarrow as pa
-    from pyspark.sql import DataFrame
 
 Positive = Annotated[float, Field(gt=0)]
 Delay = Annotated[float, Field(ge=0, le=240)]  # hours
@@ -60,17 +54,11 @@ class NightlySettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    tolerance: float = Field(
-        default=0.10, ge=0, description="How much worse a new model's MAE or Brier score may be, as a share"
-    )
-    max_refusals: int = Field(default=7, ge=1, description="Refusals in a row that make the model stale")
-    max_model_age: int = Field(default=7, ge=0, description="Days by which a model may trail the issue day")
-    retired_after: int = Field(
-        default=365, ge=31, description="Days of silence after which a monitor no longer makes the data stale"
-    )
-    keep_versions: int = Field(
-        default=14, ge=1, description="Newest model versions kept, beside those in use"
-    )
+    tolerance: float = Field(default=0.10, ge=0)  # how much worse a new MAE or Brier score may be
+    max_refusals: int = Field(default=7, ge=1)  # in a row, that make the model stale
+    max_model_age: int = Field(default=7, ge=0)  # days by which a model may trail the issue day
+    retired_after: int = Field(default=365, ge=31)  # days of silence that end a monitor's staleness
+    keep_versions: int = Field(default=14, ge=1)  # the newest, beside those in use
 
 
 class WeatherSettings(BaseModel):
@@ -149,52 +137,6 @@ class Settings(ReadSettings):
         """The lowest daily value that is an event; inf if neither the standard nor the settings give one."""
         named = {str(name): value for name, value in self.thresholds.items()}
         return named.get(pollutant) or self.threshold or get_standard(self.standard).threshold(pollutant)
-
-
-class Options(TypedDict, total=False):
-    """`Settings` as the keywords of `airspark.api`, on top of those in the TOML file `config`."""
-
-    config: str | None
-    standard: str
-    timezone: str | None
-    sites: str | Path | None
-    units: dict[str, str]
-    date_order: DateOrder | None
-    decimal: Literal[".", ","] | None
-    encoding: str
-    eea_clocks: dict[str, str]
-    purpleair_correction: bool
-    formats: Sequence[Mapping[str, object]]
-    extra_columns: Sequence[str]
-    inputs: Sequence[str | Path]
-    outlook: "Sequence[str | Path] | DataFrame | pd.DataFrame | pa.Table"
-    outlook_delay: float | dict[str, float] | None
-    outlook_days: int | None
-    master: str | None
-    pollutants: Sequence[Pollutant]
-    threshold: float | None
-    thresholds: dict[Pollutant, float]
-    alert_probability: float | dict[Pollutant, float] | None
-    quantiles: Sequence[float]
-    areas: Mapping[str, Sequence[str]]
-    horizons: int
-    issue_hour: int
-    hourly: bool
-    history_years: int
-    full_training_days: int
-    without: Sequence[str]
-    seed: int
-    svm: SvmSettings | dict[str, object]
-    mlp: MlpSettings | dict[str, object]
-    weather: WeatherSettings | dict[str, object] | None
-    nightly: NightlySettings | dict[str, object]
-    study: StudySettings | dict[str, object]
-
-
-class JobOptions(Options, total=False):
-    """With `store`, for the functions that do not take it as a parameter."""
-
-    store: str | Path
 
 
 def load_settings(config: str | None = None, **overrides: Any) -> Settings:

@@ -11,14 +11,7 @@ from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    RegressorMixin,
-    TransformerMixin,
-)
+from sklearn import base
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -49,7 +42,7 @@ def seed_of(random_state: RandomState) -> int:
 
 
 @dataclass(repr=False, eq=False)
-class SVMEnsembleClassifier(ClassifierMixin, BaseEstimator):
+class SVMEnsembleClassifier(base.ClassifierMixin, base.BaseEstimator):
     """Single, bagged or AdaBoost.M1 SVMs in each partition of the rows, combined by majority vote.
 
     For two classes; a tie goes to the second, which stands for risk. Scale the features first, as for `SVC`.
@@ -170,7 +163,7 @@ class SVMEnsembleClassifier(ClassifierMixin, BaseEstimator):
 
 
 @dataclass(repr=False, eq=False)
-class MetaplasticityMLPRegressor(RegressorMixin, BaseEstimator):
+class MetaplasticityMLPRegressor(base.RegressorMixin, base.BaseEstimator):
     """The mean of several nets, each trained pattern by pattern with longer steps for rare patterns.
 
     The method of Fombellida et al., by the nightly job's own functions: logistic hidden units, a linear
@@ -226,7 +219,9 @@ class MetaplasticityMLPRegressor(RegressorMixin, BaseEstimator):
 
 
 @dataclass(repr=False, eq=False)
-class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class FuzzyCMeans(
+    base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.ClusterMixin, base.BaseEstimator
+):
     """The clustering that labels the patterns of Fombellida et al.
 
     Parameters

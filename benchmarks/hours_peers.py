@@ -11,7 +11,8 @@ import numpy as np
 
 from airspark.air.grid import Panel
 from airspark.air.windows import Trailing, last_seen, mean
-from airspark.features.hours import hours_of, same_hour_known, to_level
+from airspark.features.hours import hours_of, same_hour_known
+from airspark.models.examples import root
 
 CONTEXT_HOURS = 2048
 _PAIRS = 300_000
@@ -20,7 +21,7 @@ _TREES = {"objective": "huber", "extra_trees": True, "num_leaves": 31, "learning
 
 def pooled_lightgbm(panel: Panel, pollutant: str, times: np.ndarray, leads: int) -> np.ndarray:
     """One model of all sites, issue hours and leads, trained once on the hours before the first time."""
-    level = to_level(hours_of(panel, pollutant))
+    level = root(hours_of(panel, pollutant))
     month, latest = Trailing(level).mean(720), last_seen(level)[0]
     own, by_day, network = (
         Trailing(level),

@@ -20,3 +20,11 @@ def to_date(day: int) -> date:
 def to_dates(days: ArrayLike) -> np.ndarray:
     """As pandas holds them."""
     return np.asarray(days).astype("datetime64[D]").astype("datetime64[ns]")
+
+
+def overlap(first: range, second: range) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
+
+
+def widened(days: range, by: int) -> range:
+    return range(days.start - by, days.stop + by)

@@ -15,7 +15,7 @@ from airspark.air.grid import Panel
 from airspark.air.space import correlations, strongest
 from airspark.air.standards import POLLUTANTS
 from airspark.air.windows import Trailing, fill, last_seen, mean, ratio, shift
-from airspark.models.examples import Cases, Columns
+from airspark.models.examples import Cases, Columns, root
 
 LOOK_BACK_DAYS = 400
 USUAL_DAYS = 30
@@ -87,7 +87,7 @@ class HourlyInputs:
         self, panel: Panel, pollutant: str, links: SiteLinks | None = None, alone: bool = False
     ) -> None:
         self.panel, self.pollutant = panel, pollutant
-        self.level = to_level(hours_of(panel, pollutant))
+        self.level = root(hours_of(panel, pollutant))
         self.age = last_seen(self.level)[1]
         self._levels, self.levels_by_day = Trailing(self.level), Trailing(self.level, 24)
         anomaly = self.level - shift(self.levels_by_day.mean(USUAL_DAYS), 24)
@@ -205,7 +205,7 @@ class HourlyInputs:
             if variable == self.pollutant or "." in variable:
                 continue
             values = hours_of(self.panel, variable)[:, start:]
-            values = to_level(values) if variable in SKEWED else values
+            values = root(values) if variable in SKEWED else values
             anomaly = values - shift(Trailing(values, 24).mean(USUAL_DAYS), 24)
             sums = Trailing(_around(self._area_weights, anomaly))
             spans, day = _span_means(sums, site, last, _OTHER_SPANS), sums.mean_at(site, last, 24)
@@ -226,10 +226,6 @@ class HourlyInputs:
     def _weekday(self, hour: np.ndarray) -> np.ndarray:
         """Monday is 0."""
         return (hour // 24 + self.panel.first_day + 3) % 7
-
-
-def to_level(values: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.maximum(values, 0))
 
 
 def _log_swing(swing: np.ndarray) -> np.ndarray:
@@ -281,7 +277,7 @@ def _outlook_inputs(
         variable, table = name.split(".")[1], inputs.panel.columns[name]
         values, usual = _interpolate(table, site, day, place), mean(table[site, last_days, steps], axis=0)
         if variable in SKEWED:
-            values, usual = to_level(values), to_level(usual)
+            values, usual = root(values), root(usual)
         parts = {
             "anomaly": values[0] - usual[0],
             "since now": values[0] - values[1],

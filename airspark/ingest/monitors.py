@@ -1,4 +1,4 @@
-"""What the driver knows of each pollutant at each site, from a bounded number of days."""
+"""What is known of each pollutant at each site with no model, from a bounded number of days."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from airspark.air.baselines import CADENCE_DAYS, cadence
 from airspark.air.grid import ACTIVE_DAYS
 from airspark.air.plausibility import stuck_hours
 from airspark.air.standards import POLLUTANTS
+from airspark.air.windows import Trailing, fill, last_seen, shift
 from airspark.store.tiles import EXTENTS, GRID, SERIES, SPAN_DAYS, Grids, Tiles, days_of, spans_of
 
 COLUMNS = (
@@ -24,6 +24,7 @@ COLUMNS = (
     "valid",  # the same, for a valid value
 )
 _RECENT = np.arange(ACTIVE_DAYS + 1)
+CADENCE_DAYS = 90
 
 
 def write_extents(tiles: Tiles, block: int, spans: range) -> None:
@@ -134,3 +135,27 @@ def _aligned(monitors: pd.DataFrame, column: str, day: int) -> pd.DataFrame:
     back = _RECENT + (monitors["latest"].to_numpy()[:, None] - day)
     flags = np.take_along_axis(np.stack(monitors[column].tolist()), back.clip(0, ACTIVE_DAYS), axis=1)
     return pd.DataFrame(flags & (back >= 0) & (back <= ACTIVE_DAYS))
+
+
+def cadence(values: np.ndarray) -> np.ndarray:
+    """The usual days between values. A harmonic mean, which one long outage hardly moves."""
+    gaps = last_seen(shift(values, 1))[1] + 1
+    rates = np.where(np.isnan(values) | (gaps > ACTIVE_DAYS), np.nan, 1 / gaps)
+    return np.round(1 / fill(Trailing(rates).mean(CADENCE_DAYS), 1)).astype(int)
+
+
+def baselines(known: np.ndarray, threshold: float, cells: np.ndarray) -> pd.DataFrame:
+    """A row for each of `cells` of `known[sites, days]`. Climatology is that of the past 365 days."""
+    last, age = (values.take(cells) for values in last_seen(known))
+    year = Trailing(known)
+    events = Trailing(np.where(np.isnan(known), np.nan, known >= np.float32(threshold))).mean(365)
+    days = year.count(365).take(cells)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "late": age >= cadence(known).take(cells),
+            "persistence": np.maximum(last, 0).astype(np.float64),
+            "climatology": np.maximum(year.mean(365).take(cells), 0).astype(np.float64),
+            "climatology_probability": (events.take(cells) * days + 0.5) / (days + 1),
+        }
+    )

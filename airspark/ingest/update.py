@@ -12,6 +12,7 @@ from functools import partial
 import pandas as pd
 
 from airspark import __version__
+from airspark.air.calendar import overlap, widened
 from airspark.air.grid import MARGIN_DAYS, aligned, series_columns, sites_grid
 from airspark.air.input_checks import HISTORY_DAYS, checked_outlook
 from airspark.air.outlook import outlook_grid
@@ -30,17 +31,7 @@ from airspark.store.manifest import Delivery, Part
 from airspark.store.outlooks import Outlooks
 from airspark.store.parts import runs
 from airspark.store.readings import Readings, SiteCatalog
-from airspark.store.tiles import (
-    Grids,
-    Tile,
-    TileKey,
-    Tiles,
-    days_of,
-    overlap,
-    shifted_layer,
-    spans_of,
-    widened,
-)
+from airspark.store.tiles import Grids, Tile, TileKey, Tiles, days_of, shifted_layer, spans_of
 
 BLOCK_SITES = 256
 BLOCK_ROWS = 1_000_000

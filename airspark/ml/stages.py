@@ -12,17 +12,11 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_camel
-from pyspark.ml import Model
+from pyspark.ml import Model, util
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasFeaturesCol, HasLabelCol, HasPredictionCol, HasSeed
-from pyspark.ml.util import (
-    DefaultParamsReadable,
-    DefaultParamsReader,
-    DefaultParamsWritable,
-    DefaultParamsWriter,
-)
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, NumericType
@@ -37,7 +31,12 @@ _PAIR = "first double, last double"
 
 
 class Stage(
-    HasFeaturesCol, HasLabelCol, HasPredictionCol, HasSeed, DefaultParamsReadable, DefaultParamsWritable
+    HasFeaturesCol,
+    HasLabelCol,
+    HasPredictionCol,
+    HasSeed,
+    util.DefaultParamsReadable,
+    util.DefaultParamsWritable,
 ):
     """The usual columns, and the Params in `declared`. Each is a keyword, with a getter and a setter."""
 
@@ -103,15 +102,15 @@ class FittedStage(Stage, Model):
 
     arrays: dict[str, np.ndarray]
 
-    def write(self) -> DefaultParamsWriter:
+    def write(self) -> util.DefaultParamsWriter:
         return _Writer(self)
 
     @classmethod
-    def read(cls) -> DefaultParamsReader:
+    def read(cls) -> util.DefaultParamsReader:
         return _Reader(cls)
 
 
-class _Writer(DefaultParamsWriter):
+class _Writer(util.DefaultParamsWriter):
     def saveImpl(self, path: str) -> None:
         super().saveImpl(path)
         packed = io.BytesIO()
@@ -122,7 +121,7 @@ class _Writer(DefaultParamsWriter):
         frame.write.parquet(os.path.join(path, "data"))
 
 
-class _Reader(DefaultParamsReader):
+class _Reader(util.DefaultParamsReader):
     def load(self, path: str) -> Any:
         model = super().load(path)
         pieces = self.sparkSession.read.parquet(os.path.join(path, "data")).collect()

@@ -12,7 +12,7 @@ CLIP = 5  # standard deviations
 Columns = dict[str, np.ndarray]
 
 
-def root(values: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
+def root(values: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
     """The square-root scale on which the models work: it evens out the noise of high and low days."""
     return np.sqrt(np.maximum(values, 0) / scale)
 

@@ -5,18 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airspark.models._compiled import solver
+from airspark.models._compiled import kernels, solver
 from airspark.models._compiled.jit import dense
-from airspark.models._compiled.kernels import (
-    GIVEN,
-    LINEAR,
-    RBF,
-    Formula,
-    as_tiles,
-    formula_of,
-    kernel_matrix,
-    padded,
-)
 from airspark.models._compiled.simd import aligned_empty
 from airspark.models.partitions import PartitionModel
 from airspark.models.settings import Learner, SvmParams
@@ -56,7 +46,7 @@ def fit_members(
     """
     if gram.shape != (len(labels), len(labels)):
         raise ValueError("the Gram matrix needs a row and a column for each label")
-    return next(_grow(dense(gram), (GIVEN, 0.0, 0), labels, bounds, params, seed, [params.rounds]))
+    return next(_grow(dense(gram), (kernels.GIVEN, 0.0, 0), labels, bounds, params, seed, [params.rounds]))
 
 
 def fit_points(
@@ -75,12 +65,12 @@ def grow_points(
     stages: Sequence[int],
 ) -> Iterator[Members]:
     """What `fit_points` gives for each number of rounds in the rising `stages`, solving each member once."""
-    return _grow(dense(x), formula_of(params, x.shape[1]), labels, bounds, params, seed, stages)
+    return _grow(dense(x), kernels.formula_of(params, x.shape[1]), labels, bounds, params, seed, stages)
 
 
 def _grow(
     source: np.ndarray,
-    formula: Formula,
+    formula: kernels.Formula,
     labels: np.ndarray,
     bounds: np.ndarray,
     params: SvmParams,
@@ -135,9 +125,9 @@ def _boosted_votes(error: np.ndarray) -> tuple[slice, np.ndarray]:
 
 
 def _problem(
-    source: np.ndarray, rows: np.ndarray, formula: Formula, signs: np.ndarray, tolerance: float
+    source: np.ndarray, rows: np.ndarray, formula: kernels.Formula, signs: np.ndarray, tolerance: float
 ) -> solver.Problem:
-    n, size = len(rows), padded(len(rows))
+    n, size = len(rows), kernels.padded(len(rows))
     slots = min(n, max(2, CACHE_BYTES // (4 * size)))
     space = aligned_empty(solver.STATE_ROWS + slots, size)
     state, cache = space[: solver.STATE_ROWS], space[solver.STATE_ROWS :]
@@ -147,7 +137,7 @@ def _problem(
     if not diagonal.max() < _LARGEST_KERNEL:
         raise ValueError("the kernel is not finite, or too large for float32; scale the features")
     state[solver.HALF_DIAGONAL, :n] = diagonal / 2
-    tiles = _NO_TILES if formula[0] == GIVEN else as_tiles(source[rows])
+    tiles = _NO_TILES if formula[0] == kernels.GIVEN else kernels.as_tiles(source[rows])
     empty = np.full(n + slots + 1, -1, np.int64)
     return solver.Problem(source, rows, tiles, formula, signs, cache, empty, state, tolerance)
 
@@ -160,14 +150,14 @@ def _focus(problem: solver.Problem) -> solver.Focus | None:
     return solver.Focus(part, chosen, bounds, coef)
 
 
-def _diagonal(source: np.ndarray, rows: np.ndarray, formula: Formula) -> np.ndarray:
+def _diagonal(source: np.ndarray, rows: np.ndarray, formula: kernels.Formula) -> np.ndarray:
     kind, gamma, degree = formula
-    if kind == GIVEN:
+    if kind == kernels.GIVEN:
         return source.diagonal()[rows]
     squares = np.einsum("ij,ij->i", source, source)[rows]
-    if kind == RBF:
+    if kind == kernels.RBF:
         return np.where(np.isfinite(squares), 1.0, np.nan)
-    return squares if kind == LINEAR else (gamma * squares + 1) ** degree
+    return squares if kind == kernels.LINEAR else (gamma * squares + 1) ** degree
 
 
 def fit_partition(
@@ -184,7 +174,7 @@ def fit_partition(
     """
     targets = np.flatnonzero((weights > 0).any(axis=0)).tolist()
     share_kernel = len(x) <= _SHARED_GRAM_ROWS and len(targets) > 1 and (labels == 1).any()
-    fit, source = (fit_members, kernel_matrix(x, x, params)) if share_kernel else (fit_points, x)
+    fit, source = (fit_members, kernels.kernel_matrix(x, x, params)) if share_kernel else (fit_points, x)
     return [
         _keep_support(x, fit(source, labels[:, t] == 1, weights[:, t], params, (*seed, t)), site, t)
         for t in targets

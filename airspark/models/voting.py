@@ -27,10 +27,6 @@ class Votes(NamedTuple):
     own_voters: np.ndarray  # the partitions of the row's own site
     own_margin: np.ndarray
 
-    @classmethod
-    def none(cls, rows: int, targets: int) -> "Votes":
-        return cls(*np.zeros((len(cls._fields), rows, targets), np.int64))
-
     def share(self) -> np.ndarray:
         """Of the partitions, those that vote "risk"; NaN where none voted."""
         return np.where(self.voters > 0, self.risk, np.nan) / np.maximum(self.voters, 1)
@@ -111,7 +107,8 @@ def predict_votes(
 
     `may_vote(model, row numbers)` says on which rows a model votes; by default on all of its electorate's.
     """
-    votes, rows_of = Votes.none(len(queries.x), targets), _voted_rows(queries)
+    votes = Votes(*np.zeros((len(Votes._fields), len(queries.x), targets), np.int64))
+    rows_of = _voted_rows(queries)
     for site, group in groupby(models, key=lambda model: model.site):
         rows, own = rows_of(site)
         counter = VoteCounter(queries.x[rows], params, targets)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from airspark.air.calendar import to_date
 from airspark.config import Settings
-from airspark.console import log_crash, notice
+from airspark.console import log_crash, named, notice
 from airspark.errors import AirsparkError, InputError
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
@@ -21,16 +21,13 @@ from airspark.operations.report_data import gather_again
 from airspark.operations.serving import add_version, rebuild_serving, train_candidate
 from airspark.operations.versions import settings_as_trained
 from airspark.readers.sources import Source
-from airspark.store.damage import share_in_turn
+from airspark.store.damage import RECOVERED, RebuiltStore, share_in_turn
 from airspark.store.layout import Store
 from airspark.store.manifest import Decision, parts_of
-from airspark.store.rebuild import RECOVERED, RebuiltStore
 from airspark.store.transaction import begin
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
-
-SUSPECTS_NAMED = 10
 
 
 def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -> int:
@@ -193,11 +190,9 @@ def _report_refusals(job: Job) -> None:
         elif decision.outcome != "failed":
             notice(f"The new {pollutant} model was {decision.outcome}: {decision.reason}.")
         if decision.refusals >= job.settings.nightly.max_refusals:
-            paths = list(decision.suspects.values())
-            more = f" and {len(paths) - SUSPECTS_NAMED} more" if len(paths) > SUSPECTS_NAMED else ""
             job.warn(
                 f"No new {pollutant} model has passed in {decision.refusals} tries. Suspect deliveries: "
-                f"{', '.join(paths[:SUSPECTS_NAMED]) or 'none'}{more}. Retract a bad one with "
+                f"{named(list(decision.suspects.values())) or 'none'}. Retract a bad one with "
                 "`airspark ingest --withdraw FILE`, or accept them with `airspark train --config FILE.toml`.",
                 stale=True,
             )

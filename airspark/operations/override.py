@@ -1,28 +1,24 @@
-"""`airspark override`: a forecaster's own word on an area and day, published without Spark."""
+"""An operator's own word: `override` on an area's day, and `readings` on some readings."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime, time
 from difflib import get_close_matches
 from zipfile import BadZipFile
 
 import pandas as pd
 
 from airspark.air.calendar import day_number
+from airspark.air.plausibility import EVERY_SITE, Review, Verdict
 from airspark.air.standards import Standard
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
 from airspark.ingest import clock
+from airspark.ingest.clock import parse_date_or_time
+from airspark.operations import publish
 from airspark.operations.job import Job, start
-from airspark.operations.publish import (
-    SNAPSHOT,
-    Files,
-    last_publication,
-    publish_report,
-    unpack,
-    with_bulletin,
-)
 from airspark.operations.versions import settings_as_trained
 from airspark.publish.bulletin import standing_overrides
 from airspark.report.data import ReportData
@@ -32,6 +28,7 @@ from airspark.store.manifest import PUBLISHED, Override, Publication
 
 LONGEST_TEXT = 2000
 _AREAS_LISTED = 8
+_DONE = {"confirm": "Confirmed", "reject": "Rejected", "reset": "Left to the checks"}
 
 
 def override(
@@ -57,7 +54,7 @@ def override(
     if max(len(name), len(note)) > LONGEST_TEXT:
         raise InputError(f"--name and --note may each have up to {LONGEST_TEXT} characters")
     with start("override", settings_as_trained(Store(settings.store), settings), "publish") as job:
-        published = last_publication(job)
+        published = publish.last_publication(job)
         report, files = _as_published(job, published)
         record = Override(
             area=area,
@@ -82,22 +79,22 @@ def override(
             record = record.model_copy(update=fields)
             said = f"{record.category or 'the override is cleared'} (the model says {row['model_category']})"
         job.transaction.change(overrides=(*job.manifest.overrides, record))
-        publish_report(job, report, files, published)
+        publish.publish_report(job, report, files, published)
         notice(f"{record.area!r} on {day}: {said}.")
     return job.summary.status
 
 
-def _as_published(job: Job, published: Publication) -> tuple[ReportData, Files]:
+def _as_published(job: Job, published: Publication) -> tuple[ReportData, publish.Files]:
     folder = job.store.url(PUBLISHED, published.run)
     try:
-        report = unpack(read_bytes(f"{folder}/{SNAPSHOT}"))
+        report = publish.unpack(read_bytes(f"{folder}/{publish.SNAPSHOT}"))
         files = {name: read_bytes(f"{folder}/{name}") for name in published.files}
     except (FileNotFoundError, BadZipFile, KeyError, ValueError):
         from airspark.operations.report_data import gather_again  # which is slow to import
 
         notice("The last publication is of an earlier release, or damaged, so Spark starts to make it again.")
         report, files = gather_again(job, published)
-        return with_bulletin(job, report), files
+        return publish.with_bulletin(job, report), files
     return replace(report, run=replace(report.run, published=clock.local_now(job.settings))), files
 
 
@@ -152,3 +149,37 @@ def _judged(
 def _text(given: str) -> str:
     """A command line can hold bytes that are not UTF-8, which no output could."""
     return given.strip().encode(errors="replace").decode()
+
+
+def review(
+    settings: Settings, verdict: Verdict, site: str, first: str, last: str, pollutants: Sequence[str]
+) -> int:
+    """Record a verdict on a site's readings of `pollutants`, or of all. Later runs apply it."""
+    since, until = _hour("--from", first, time(0)), _hour("--to", last, time(23))
+    if since > until:
+        raise InputError(f"--from {first} is after --to {last}")
+    if (store := Store(settings.store)).require(tables=False).versions:
+        settings = settings_as_trained(store, settings)  # for its sites table
+    with start("readings", settings) as job:
+        network = job.readings.network
+        site = network.owners.get(site, site)
+        if site != EVERY_SITE and site not in network.rows:
+            raise InputError(f"the store has no site {site!r}: use an id from suspects.csv or monitors.csv")
+        added = Review(verdict=verdict, site=site, pollutants=tuple(pollutants), first=since, last=until)
+        job.transaction.change(reviews=(*job.manifest.reviews, added))
+        job.transaction.commit()
+    notice(
+        f"{_DONE[verdict]}: {', '.join(pollutants) or 'every pollutant'} at "
+        f"{'every site' if site == EVERY_SITE else site}, from {since:%Y-%m-%d %H:%M} to "
+        f"{until:%Y-%m-%d %H}:59. Run `airspark forecast` to publish without waiting for tonight."
+    )
+    return job.summary.status
+
+
+def _hour(option: str, text: str, of_a_day: time) -> datetime:
+    when = parse_date_or_time(option, text, "2024-06-30 or 2024-06-30T23:00")
+    if not isinstance(when, datetime):
+        return datetime.combine(when, of_a_day)
+    if when.tzinfo:
+        raise InputError(f"{option} is {text!r}; write the site's standard time, with no offset")
+    return when.replace(minute=0, second=0, microsecond=0)

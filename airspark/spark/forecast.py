@@ -16,17 +16,12 @@ from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.ingest.dataset import DailyDataset
 from airspark.models.examples import Cases
+from airspark.models.voting import Votes
 from airspark.publish.bulletin import area_of
+from airspark.spark import predict
 from airspark.spark.day_targets import day_targets
 from airspark.spark.hourly_forecast import forecast_hours, no_hours
 from airspark.spark.model import Model, adopt, plan_regions
-from airspark.spark.predict import (
-    Draft,
-    ForecastTask,
-    draft_forecast,
-    finish_forecast,
-    forecast_by_persistence,
-)
 from airspark.spark.svms import aggregate_votes, to_votes, vote_rows, vote_schema
 from airspark.store import files
 
@@ -124,33 +119,39 @@ def chances(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 
 def _tasks(
     days: DailyDataset, models: Mapping[str, Model], issue_days: list[int], settings: Settings
-) -> Iterator[ForecastTask]:
+) -> Iterator[predict.ForecastTask]:
     areas, targets = area_of(days.sites, settings), day_targets(settings)
     for pollutant in days.pollutants(settings):
         model, sites = models.get(pollutant), days.summary.loc[days.summary["pollutant"] == pollutant, "site"]
         regions = model.regions if model else plan_regions(pollutant, sites.tolist(), days.grids)
         for region, new_sites in zip(regions, adopt(regions, sites.tolist(), days.grids), strict=True):
             own_areas = [areas.get(site, "") for site in (*region.sites, *new_sites)]
-            yield ForecastTask(days.grids, settings, targets, issue_days, region, new_sites, own_areas, model)
+            yield predict.ForecastTask(
+                days.grids, settings, targets, issue_days, region, new_sites, own_areas, model
+            )
 
 
-def _forecast_regions(mapper: Mapper, tasks: list[ForecastTask]) -> Iterator[tuple[ForecastTask, Forecast]]:
+def _forecast_regions(
+    mapper: Mapper, tasks: list[predict.ForecastTask]
+) -> Iterator[tuple[predict.ForecastTask, Forecast]]:
     with_model, others = [task for task in tasks if task.model], [task for task in tasks if not task.model]
     for task, rows in zip(
-        others, mapper.map(forecast_by_persistence, others, label="Forecasting"), strict=True
+        others, mapper.map(predict.forecast_by_persistence, others, label="Forecasting"), strict=True
     ):
         yield task, Forecast(rows, no_hours())
     if isinstance(mapper, Cluster) and with_model:
         yield from _on_cluster(mapper, with_model)
         return
     for task in with_model:
-        if drafted := draft_forecast(task):
+        if drafted := predict.draft_forecast(task):
             draft, queries = drafted
-            rows = finish_forecast(task, draft, task.votes(task.svms(), queries))
-            yield task, Forecast(rows, forecast_hours(task))
+            summed = Votes(*np.sum(task.votes_by_window(queries), axis=0))
+            yield task, Forecast(predict.finish_forecast(task, draft, summed), forecast_hours(task))
 
 
-def _on_cluster(cluster: Cluster, tasks: list[ForecastTask]) -> Iterator[tuple[ForecastTask, Forecast]]:
+def _on_cluster(
+    cluster: Cluster, tasks: list[predict.ForecastTask]
+) -> Iterator[tuple[predict.ForecastTask, Forecast]]:
     """Executors draft each region and cast each window's votes, and Spark sums those."""
     horizons, sizes = len(tasks[0].settings.horizon_range), [len(task.areas) for task in tasks]
     with files.scratch_in(tasks[0].grids.folder) as scratch:
@@ -164,24 +165,21 @@ def _on_cluster(cluster: Cluster, tasks: list[ForecastTask]) -> Iterator[tuple[F
                 continue
             drafted, hours = (files.read_table(f"{stem}-{name}").to_pandas() for name in Forecast._fields)
             summed = to_votes(totals[totals["region"] == task.region.name], len(cases.day), horizons)
-            yield task, Forecast(finish_forecast(task, Draft(drafted, cases), summed), hours)
+            yield task, Forecast(predict.finish_forecast(task, predict.Draft(drafted, cases), summed), hours)
 
 
-def _draft_and_vote(scratch: str, task: ForecastTask) -> pd.DataFrame:
+def _draft_and_vote(scratch: str, task: predict.ForecastTask) -> pd.DataFrame:
     """Rows of VOTES. The draft and the hours wait in `scratch` for their sums."""
-    if not (drafted := draft_forecast(task)):
+    if not (drafted := predict.draft_forecast(task)):
         return pd.DataFrame()
     (draft, queries), stem = drafted, f"{scratch}/{task.region.name}"
     files.write_scratch(f"{stem}.npy", files.flatten(cases=draft.cases))
     for name, rows in Forecast(draft.rows, forecast_hours(task))._asdict().items():
         files.write_table(f"{stem}-{name}", pa.Table.from_pandas(rows), durable=False)
-    svms = task.svms()
-    windows = sorted({svm.window for svm in svms}) or [0]
-    votes = (task.votes([svm for svm in svms if svm.window == window], queries) for window in windows)
-    return pd.concat(vote_rows(task.region.name, each) for each in votes)
+    return pd.concat(vote_rows(task.region.name, each) for each in task.votes_by_window(queries))
 
 
-def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
+def _rounded(task: predict.ForecastTask, unrounded: Forecast) -> Forecast:
     """Round first, so that the AQI and the alert agree with the figures printed beside them."""
     settings, pollutant = task.settings, task.region.pollutant
     standard = get_standard(settings.standard)
@@ -210,7 +208,7 @@ def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
     return Forecast(rows, unrounded.hours.round(decimals | {"observed": DECIMALS[unit]}))
 
 
-def _cuts(task: ForecastTask, count: int) -> list[float]:
+def _cuts(task: predict.ForecastTask, count: int) -> list[float]:
     """The chance that raises an alert, then that which warns of each category."""
     if chosen := task.settings.alert_cut(task.region.pollutant):
         return [chosen] * count

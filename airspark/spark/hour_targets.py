@@ -14,15 +14,7 @@ from airspark.air.grid import Panel
 from airspark.air.standards import POLLUTANTS
 from airspark.air.units import EXTRA
 from airspark.config import Settings
-from airspark.features.hours import (
-    FIRM_INPUTS,
-    PREFIX,
-    SLOW_INPUTS,
-    HourlyInputs,
-    Issues,
-    SiteLinks,
-    hours_of,
-)
+from airspark.features import hours
 from airspark.models.calibration import TargetModel
 from airspark.models.committee import recency, step_sizes
 from airspark.models.distribution import INTERVAL
@@ -49,7 +41,7 @@ _OUTLOOK_PENALTY = 15.0
 class HourState(NamedTuple):
     """What a region keeps of its training hours, so that later ones are read in the same way."""
 
-    links: SiteLinks
+    links: hours.SiteLinks
     shared: NamedInputs  # those of the issue time, which all leads share
     bands: dict[str, NamedInputs]  # by target: those of the hour that is forecast
 
@@ -94,12 +86,12 @@ def read_panel(grids: Grids, region: Region, sites: Sequence[str], days: range, 
     def wanted(column: str) -> bool:
         variable = column.partition(".")[0]
         group = "other_pollutants" if variable in POLLUTANTS else "weather"
-        is_kept = variable == region.pollutant or column.startswith((PREFIX, EXTRA))
+        is_kept = variable == region.pollutant or column.startswith((hours.PREFIX, EXTRA))
         return column.endswith(".hours") and (is_kept or group not in settings.without)
 
     panel = grids.panel(sites, days, wanted)
     for name, values in panel.columns.items():
-        if name.startswith(PREFIX):
+        if name.startswith(hours.PREFIX):
             values[:, panel.day_numbers < region.first_outlook_day] = np.nan
     return panel
 
@@ -117,7 +109,7 @@ def build_hour_examples(context: TrainContext, region: Region) -> tuple[HourStat
     issues, columns = inputs.at_issue(*_issue_times(usable, settings.issue_hour, random))
     state = HourState(inputs.links, _varying(columns, days), {})
     shared, examples = state.shared.transform(columns, ISSUE_TIMES), {}
-    readings = hours_of(inputs.panel, region.pollutant)
+    readings = hours.hours_of(inputs.panel, region.pollutant)
     for target, weights in zip(hour_targets(settings), band_weights(longest_lead(settings)), strict=True):
         lead = 1 + random.choice(len(weights), ISSUE_TIMES, p=weights / weights.sum())
         hour = issues.time + lead - 1
@@ -138,7 +130,7 @@ def build_hour_examples(context: TrainContext, region: Region) -> tuple[HourStat
 def predict_hours(
     state: HourState,
     models: Mapping[str, TargetModel],
-    inputs: HourlyInputs,
+    inputs: hours.HourlyInputs,
     site: np.ndarray,
     time: np.ndarray,
     settings: Settings,
@@ -155,8 +147,8 @@ def predict_hours(
 def _predict(
     state: HourState,
     models: Mapping[str, TargetModel],
-    inputs: HourlyInputs,
-    issues: Issues,
+    inputs: hours.HourlyInputs,
+    issues: hours.Issues,
     shared: np.ndarray,
     settings: Settings,
 ) -> np.ndarray:
@@ -179,16 +171,16 @@ def _centres(longest: int) -> tuple[int, ...]:
 
 
 def _gain(name: str) -> float:
-    if name.startswith(PREFIX):
+    if name.startswith(hours.PREFIX):
         return 0
-    return 2 if name.startswith(FIRM_INPUTS) else 1
+    return 2 if name.startswith(hours.FIRM_INPUTS) else 1
 
 
 def _outlook_gain(name: str) -> float:
-    return float(name.startswith(PREFIX))
+    return float(name.startswith(hours.PREFIX))
 
 
-def _training_inputs(context: TrainContext, region: Region) -> HourlyInputs | None:
+def _training_inputs(context: TrainContext, region: Region) -> hours.HourlyInputs | None:
     """Without the readings of the last day from the issue hour on. None if the region is not hourly."""
     settings, last_day, own = context.settings, region.last_day, f"{region.pollutant}.hours"
     days = range(max(region.first_day, last_day - _SITE_DAYS // len(region.sites)), last_day + 1)
@@ -196,9 +188,9 @@ def _training_inputs(context: TrainContext, region: Region) -> HourlyInputs | No
         return None
     panel = read_panel(context.grids, region, region.sites, days, settings)
     for name, values in panel.columns.items():
-        if not name.startswith(PREFIX):
+        if not name.startswith(hours.PREFIX):
             values[:, -1, settings.issue_hour :] = np.nan
-    return HourlyInputs(panel, region.pollutant, alone="neighbours" in settings.without)
+    return hours.HourlyInputs(panel, region.pollutant, alone="neighbours" in settings.without)
 
 
 def _issue_times(
@@ -212,7 +204,7 @@ def _issue_times(
 
 
 def _varying(columns: Columns, days: int) -> NamedInputs:
-    left_out = SLOW_INPUTS if days < _SLOW_INPUT_DAYS else ()
+    left_out = hours.SLOW_INPUTS if days < _SLOW_INPUT_DAYS else ()
     return NamedInputs.fit({name: each for name, each in columns.items() if not name.startswith(left_out)})
 
 

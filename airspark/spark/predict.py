@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from airspark.air.baselines import baselines
 from airspark.air.grid import ACTIVE_DAYS, Panel
 from airspark.air.standards import get_standard
 from airspark.air.windows import Trailing, fill, last_seen, shift
@@ -16,11 +15,11 @@ from airspark.config import Settings
 from airspark.features.history import LOOK_BACK_DAYS
 from airspark.features.inputs import Inputs
 from airspark.features.reasons import reasons
+from airspark.ingest.monitors import baselines
 from airspark.models.calibration import TargetModel
 from airspark.models.distribution import INTERVAL, LOGITS, Distribution
 from airspark.models.examples import Cases, Rows, root
 from airspark.models.forecaster import Arrays, Blend
-from airspark.models.partitions import PartitionModel
 from airspark.models.voting import Queries, Votes, predict_votes
 from airspark.spark.day_targets import DayState, DayTarget, day_name
 from airspark.spark.model import Model, Region
@@ -64,13 +63,15 @@ class ForecastTask:
     def trained(self) -> dict[str, TargetModel]:
         return restore(dict[str, TargetModel], "targets", self.arrays)
 
-    def svms(self) -> list[PartitionModel]:
+    def votes_by_window(self, queries: Queries) -> list[Votes]:
         assert self.model
-        return load_svms(self.region.url(self.model.folder, "svms"))
-
-    def votes(self, svms: list[PartitionModel], queries: Queries) -> Votes:
-        assert self.model
-        return predict_votes(svms, queries, self.model.svm, len(self.settings.horizon_range))
+        svms, targets = (
+            load_svms(self.region.url(self.model.folder, "svms")),
+            len(self.settings.horizon_range),
+        )
+        windows = sorted({svm.window for svm in svms}) or [0]
+        by_window = ([svm for svm in svms if svm.window == window] for window in windows)
+        return [predict_votes(own, queries, self.model.svm, targets) for own in by_window]
 
 
 class Draft(NamedTuple):

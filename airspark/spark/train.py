@@ -18,21 +18,12 @@ from airspark.models.examples import FOLDS
 from airspark.models.forecaster import fit_fold
 from airspark.models.partitions import NO_FOLD, YEAR, PartitionModel
 from airspark.models.voting import predict_votes
+from airspark.spark import svms
 from airspark.spark.calibrate import calibrate, record_model
 from airspark.spark.day_targets import FEWEST_DAYS, build_day_examples, day_targets
 from airspark.spark.hour_targets import build_hour_examples, hour_targets
 from airspark.spark.model import Model, Region, TrainContext, plan_regions
 from airspark.spark.svm_table import save_svms
-from airspark.spark.svms import (
-    EXAMPLES,
-    HeldOutQueries,
-    SvmExamples,
-    aggregate_votes,
-    partition_by_site_window,
-    train_svms,
-    vote_rows,
-    vote_schema,
-)
 from airspark.spark.updates import full_training_day, update_region, with_digest
 from airspark.store.files import flatten, pack_arrays, restore, scratch_in
 
@@ -100,12 +91,12 @@ def _fit(cluster: Cluster, context: TrainContext, regions: Sequence[Region]) -> 
     """One Spark job. Each step's schema is named beside it."""
     settings, tasks = context.settings, min(cluster.tasks, len(regions))
     svm, keep_and_vote = settings.svm, partial(_keep_and_vote, context)
-    schema = vote_schema(len(settings.horizon_range))
+    schema = svms.vote_schema(len(settings.horizon_range))
 
     examples = svm_examples(cluster, context, regions)  # EXAMPLES: some days of a site in each row
-    partitions = partition_by_site_window(examples, cluster.cores, svm.partition)
-    votes = train_svms(partitions, svm, settings.seed, keep_and_vote, schema, _FEWEST_SVM_ROWS)
-    totals = aggregate_votes(votes, tasks)  # VOTES: a row per held-out case
+    partitions = svms.partition_by_site_window(examples, cluster.cores, svm.partition)
+    votes = svms.train_svms(partitions, svm, settings.seed, keep_and_vote, schema, _FEWEST_SVM_ROWS)
+    totals = svms.aggregate_votes(votes, tasks)  # VOTES: a row per held-out case
     folds = spread_folds(cluster, context, regions)  # FOLD_FITS: a row per region and fold
     calibrated = calibrate(context, regions, totals, folds, tasks)  # CALIBRATED: a row per region
 
@@ -115,10 +106,10 @@ def _fit(cluster: Cluster, context: TrainContext, regions: Sequence[Region]) -> 
 
 def svm_examples(cluster: Cluster, context: TrainContext, regions: Sequence[Region]) -> DataFrame:
     def rows(region: Region) -> pd.DataFrame:
-        examples = restore(SvmExamples, "examples", context.read(region.name, "svms"))
+        examples = restore(svms.SvmExamples, "examples", context.read(region.name, "svms"))
         return examples.packed(region.name, region.sites)
 
-    return cluster.generate(rows, regions, EXAMPLES, [region.site_days for region in regions])
+    return cluster.generate(rows, regions, svms.EXAMPLES, [region.site_days for region in regions])
 
 
 def spread_folds(cluster: Cluster, context: TrainContext, regions: Sequence[Region]) -> DataFrame:
@@ -156,12 +147,12 @@ def _keep_and_vote(context: TrainContext, region: str, models: list[PartitionMod
     assert task
     final = [model for model in models if model.fold == NO_FOLD]
     save_svms(f"{context.svm_folder(region)}/{task.partitionId()}.parquet", final)
-    held_out = restore(HeldOutQueries, "held_out", context.read(region, "svms"))
+    held_out = restore(svms.HeldOutQueries, "held_out", context.read(region, "svms"))
     may_vote = partial(held_out.may_vote, settings.horizons)
     # Their members' mean is much quicker to apply, and votes nearly alike.
     averaged = map(PartitionModel.averaged, models if len(held_out.day) else [])
     votes = predict_votes(averaged, held_out.queries, settings.svm, len(settings.horizon_range), may_vote)
-    return vote_rows(region, votes)
+    return svms.vote_rows(region, votes)
 
 
 def _plan(days: DailyDataset, pollutant: str, issue_day: int, settings: Settings) -> list[Region]:

@@ -6,6 +6,7 @@ from is unchanged. So the model depends on the readings and settings alone, neve
 
 import hashlib
 
+from airspark.air.calendar import overlap
 from airspark.config import Settings
 from airspark.models.calibration import TargetModel
 from airspark.readers.settings import Affects
@@ -13,7 +14,7 @@ from airspark.spark.calibrate import FULL_TRAINING_FILES
 from airspark.spark.day_targets import DayState, new_examples
 from airspark.spark.model import UPDATED, Region, TrainContext
 from airspark.store.files import flatten, read_arrays, read_bytes, restore, write_arrays, write_bytes
-from airspark.store.tiles import Grids, days_of, overlap, spans_of
+from airspark.store.tiles import Grids, days_of, spans_of
 
 LARGE_SITE_DAYS = 200_000  # a smaller region trains in about the time that Spark takes to start
 SETTLING_DAYS = 7  # late and corrected readings mostly arrive within these

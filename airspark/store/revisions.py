@@ -14,12 +14,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airspark.air.calendar import DAY
+from airspark.air.calendar import DAY, overlap
 from airspark.air.units import variable_of
 from airspark.readers.places import Frame
 from airspark.store.manifest import Delivery, Part
 from airspark.store.parts import KEYS, PartReader, PartWriter, positions
-from airspark.store.tiles import overlap
 
 # With the site and the column, these say what a value is about. The last two are an outlook's.
 _CELL_KEYS = ("time", "offset", "daily", "instrument", "issued", "hours")

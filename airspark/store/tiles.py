@@ -18,6 +18,7 @@ import pyarrow as pa
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
+from airspark.air.calendar import overlap
 from airspark.air.grid import Grid, Panel
 from airspark.store.files import write_bytes
 
@@ -50,14 +51,6 @@ def spans_of(days: range) -> range:
 
 def days_of(span: int) -> range:
     return range(span * SPAN_DAYS, (span + 1) * SPAN_DAYS)
-
-
-def overlap(first: range, second: range) -> range:
-    return range(max(first.start, second.start), min(first.stop, second.stop))
-
-
-def widened(days: range, by: int) -> range:
-    return range(days.start - by, days.stop + by)
 
 
 def within(part: range, whole: range) -> slice:

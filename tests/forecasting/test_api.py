@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from airspark import api
-from airspark.config import JobOptions, Settings
+from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.ingest.daily_values import write_daily
 from airspark.ingest.frames import with_extra_columns
@@ -67,8 +67,9 @@ def test_a_model_of_another_release_is_rebuilt_from_the_readings(lab, cluster, c
     assert_frame_equal(rows, api.forecast(table, models).toPandas())
 
 
-def test_every_setting_is_a_typed_keyword():
-    assert set(JobOptions.__annotations__) == {"config", *Settings.model_fields}
+def test_an_unknown_keyword_is_named(lab):
+    with pytest.raises(InputError, match="unknown setting `treshold`"):
+        api.daily(lab.network(1, 1), treshold=25)
 
 
 def test_a_pandas_frame_is_read_like_a_spark_one(lab, cluster):

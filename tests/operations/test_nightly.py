@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pandas as pd
 import pytest
@@ -7,11 +6,10 @@ import pytest
 from airspark.errors import BusyError, InputError
 from airspark.operations import commands as nightly_job
 from airspark.operations import versions
-from airspark.operations.commands import forecast_step, report_step, run
+from airspark.operations.commands import forecast_step, report_step
 from airspark.operations.ingest import ingest
 from airspark.spark import train as training
 from airspark.spark import updates
-from airspark.store.readings import Readings
 
 
 def scored(agency, issue):
@@ -83,22 +81,6 @@ def test_a_failed_training_leaves_a_forecast_from_the_last_good_model(establishe
     ]
     assert established.forecast.date.min() == str(established.day(10))
     assert established.forecast.late.all()
-
-
-def test_a_site_that_cannot_be_read_is_set_aside_by_nightly_and_refused_by_run(established, monkeypatch):
-    class WithABadSite(Readings):
-        def load(self, sites, **options):
-            if "simulated-0003" in sites:
-                raise InputError("its readings make no sense")
-            return super().load(sites, **options)
-
-    monkeypatch.setattr("airspark.operations.job.Readings", WithABadSite)
-    shutil.rmtree(established.store / "daily")  # so that the sites are read again
-    summary = established.night(0)
-    assert summary["set_aside"] == {"site simulated-0003": "site simulated-0003: its readings make no sense"}
-    assert (summary["status"], established.forecast.site.nunique()) == (0, 5)
-    with pytest.raises(InputError, match="site simulated-0003"):
-        run([str(established.inbox)], established.settings(store=str(established.folder / "other")))
 
 
 def test_a_training_refuses_another_run_but_not_a_forecast(established, monkeypatch):

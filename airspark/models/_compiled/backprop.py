@@ -16,29 +16,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from airspark.models._compiled import simd
 from airspark.models._compiled.jit import inlined, inlined_sum, kernel
-from airspark.models._compiled.simd import (
-    LOG2_E,
-    add_apart,
-    exp2_neg,
-    exp2_neg_fraction,
-    folded,
-    get,
-    item,
-    prefetch,
-    put,
-    repeated,
-    store,
-    swap,
-    zeros,
-)
 
 BIAS, OUTPUT, ACTIVATION, PENDING, WEIGHTS = range(5)
 OUTPUT_BIAS, RATE, TOTAL, ERROR = range(4)
 HEAD_ROWS, HEAD_WIDTH = 4, 8
 # The output layer and the rates are held times GAIN. The hidden layer's steps then come out times GAIN^2,
 # and it is held so: its sums are powers of 2, not of e, at no cost.
-GAIN = math.sqrt(LOG2_E)
+GAIN = math.sqrt(simd.LOG2_E)
 DECAY_EVERY = 64
 _LOOK_AHEAD = 4
 
@@ -79,7 +65,7 @@ def _start(shape: Shape, block: int, number: int) -> int:
 @inlined
 def _logistic(z: Any) -> Any:
     """1 / (1 + 2^-z). The clamp keeps products of saturated units clear of slow, denormal numbers."""
-    above, below = exp2_neg_fraction(min(40, max(-40, z)))
+    above, below = simd.exp2_neg_fraction(min(40, max(-40, z)))
     return below / (above + below)
 
 
@@ -87,37 +73,39 @@ def _logistic(z: Any) -> Any:
 def _output(total: Any, bias: Any, shape: Shape) -> Any:
     """Each net's output in all of its lanes, from its lanes' shares of the sum."""
     if shape.group <= 4:
-        total = total + swap(total, 4)
+        total = total + simd.swap(total, 4)
         if shape.group <= 2:
-            total = total + swap(total, 2)
+            total = total + simd.swap(total, 2)
         if shape.group <= 1:
-            total = total + swap(total, 1)
+            total = total + simd.swap(total, 1)
     return _logistic((total + bias) * GAIN) if shape.logistic else (total + bias) * (1 / GAIN)
 
 
 @inlined
 def _backward(tiles: Any, tile: int, error: Any) -> Any:
     """Update a tile's output weights for the latest pattern; returns its hidden units' deltas."""
-    activation, output = get(tiles, tile + ACTIVATION), get(tiles, tile + OUTPUT)
+    activation, output = simd.get(tiles, tile + ACTIVATION), simd.get(tiles, tile + OUTPUT)
     change = error * activation
-    put(tiles, tile + OUTPUT, output + change)
+    simd.put(tiles, tile + OUTPUT, output + change)
     return change * (output - output * activation)
 
 
 @inlined
 def _one_input(tiles: Any, tile: int, deltas: Any, x: Any, starts: Starts, i: int, sums: Any) -> Any:
-    change = deltas[0] * item(x, starts[0] + i) + deltas[1] * item(x, starts[1] + i)
-    weights = add_apart(get(tiles, tile + WEIGHTS + i), change)  # On Zen, stores compete with fused sums.
-    put(tiles, tile + WEIGHTS + i, weights)
-    return sums[0] + weights * item(x, starts[2] + i), sums[1] + weights * item(x, starts[3] + i)
+    change = deltas[0] * simd.item(x, starts[0] + i) + deltas[1] * simd.item(x, starts[1] + i)
+    weights = simd.add_apart(
+        simd.get(tiles, tile + WEIGHTS + i), change
+    )  # On Zen, stores compete with fused sums.
+    simd.put(tiles, tile + WEIGHTS + i, weights)
+    return sums[0] + weights * simd.item(x, starts[2] + i), sums[1] + weights * simd.item(x, starts[3] + i)
 
 
 @inlined
 def _sweep(tiles: Any, tile: int, delta: Any, x: Any, starts: Starts, inputs: int) -> Any:
     """Learn two patterns and sum the next two. Returns one sum; the other is PENDING."""
-    deltas = get(tiles, tile + PENDING), delta
-    bias = get(tiles, tile + BIAS) + deltas[0] + delta
-    put(tiles, tile + BIAS, bias)
+    deltas = simd.get(tiles, tile + PENDING), delta
+    bias = simd.get(tiles, tile + BIAS) + deltas[0] + delta
+    simd.put(tiles, tile + BIAS, bias)
     sums, i = (bias, bias), 0
     while i + 6 <= inputs:  # By hand, since LLVM will not unroll it for the paper's net.
         sums = _one_input(tiles, tile, deltas, x, starts, i, sums)
@@ -130,7 +118,7 @@ def _sweep(tiles: Any, tile: int, delta: Any, x: Any, starts: Starts, inputs: in
     while i < inputs:
         sums = _one_input(tiles, tile, deltas, x, starts, i, sums)
         i += 1
-    put(tiles, tile + PENDING, sums[1])
+    simd.put(tiles, tile + PENDING, sums[1])
     return sums[0]
 
 
@@ -138,7 +126,7 @@ def _sweep(tiles: Any, tile: int, delta: Any, x: Any, starts: Starts, inputs: in
 def _overlap(x: Any, first: int, second: int, inputs: int) -> float:
     total = np.float32(1)
     for i in range(inputs):
-        total += item(x, first + i) * item(x, second + i)
+        total += simd.item(x, first + i) * simd.item(x, second + i)
     return float(total)
 
 
@@ -146,11 +134,11 @@ def _overlap(x: Any, first: int, second: int, inputs: int) -> float:
 def _decay(tiles: Any, heads: Any, amount: float) -> None:
     blocks, count, rows = tiles.shape
     for number in range(blocks * count):
-        rate = get(heads, number // count * HEAD_ROWS + RATE)
-        kept = repeated(exp2_neg(min(rate * (GAIN * amount), 40)), tiles)
-        put(tiles, number * rows + OUTPUT, get(tiles, number * rows + OUTPUT) * kept)
+        rate = simd.get(heads, number // count * HEAD_ROWS + RATE)
+        kept = simd.repeated(simd.exp2_neg(min(rate * (GAIN * amount), 40)), tiles)
+        simd.put(tiles, number * rows + OUTPUT, simd.get(tiles, number * rows + OUTPUT) * kept)
         for row in range(number * rows + WEIGHTS, (number + 1) * rows):
-            put(tiles, row, get(tiles, row) * kept)
+            simd.put(tiles, row, simd.get(tiles, row) * kept)
 
 
 @inlined
@@ -158,35 +146,35 @@ def _sum_inputs(tiles: Any, heads: Any, shape: Shape, x: Any, starts: Starts, sw
     """Learn from the latest error, and leave the next pattern's sums in ACTIVATION."""
     overlap = 0.0 if sweep else _overlap(x, starts[2], starts[3], shape.inputs)
     for block in range(len(tiles)):
-        error = repeated(get(heads, block * HEAD_ROWS + ERROR), tiles)
+        error = simd.repeated(simd.get(heads, block * HEAD_ROWS + ERROR), tiles)
         for number in range(shape.tiles):
             tile = _start(shape, block, number)
             delta = _backward(tiles, tile, error)
             if sweep:
                 z = _sweep(tiles, tile, delta, x, starts, shape.inputs)
             else:
-                z = get(tiles, tile + PENDING) + delta * overlap
-                put(tiles, tile + PENDING, delta)
-            put(tiles, tile + ACTIVATION, z)
+                z = simd.get(tiles, tile + PENDING) + delta * overlap
+                simd.put(tiles, tile + PENDING, delta)
+            simd.put(tiles, tile + ACTIVATION, z)
 
 
 @inlined
 def _share(tiles: Any, tile: int, activation: Any) -> Any:
     """A tile's part of the output's sum."""
-    return folded(activation * get(tiles, tile + OUTPUT), HEAD_WIDTH)
+    return simd.folded(activation * simd.get(tiles, tile + OUTPUT), HEAD_WIDTH)
 
 
 @inlined
 def _activate(tiles: Any, heads: Any, shape: Shape) -> None:
     for block in range(len(tiles)):
-        total = zeros(HEAD_WIDTH)
+        total = simd.zeros(HEAD_WIDTH)
         for number in range(shape.tiles):
             tile = _start(shape, block, number)
-            activation = _logistic(get(tiles, tile + ACTIVATION))
-            put(tiles, tile + ACTIVATION, activation)
+            activation = _logistic(simd.get(tiles, tile + ACTIVATION))
+            simd.put(tiles, tile + ACTIVATION, activation)
             share = _share(tiles, tile, activation)
             total = total + share if number else share
-        put(heads, block * HEAD_ROWS + TOTAL, total)
+        simd.put(heads, block * HEAD_ROWS + TOTAL, total)
 
 
 @inlined
@@ -197,29 +185,29 @@ def _train(tiles: Any, heads: Any, shape: Shape, data: TrainData, rule: UpdateRu
     if not len(heads) == len(tiles) > 0:  # Knowing that its loops run, LLVM keeps constants in registers.
         return
     for update in range(last // 2 * 2 + 3):  # past the end, to a sweep that applies the last updates
-        row, ahead = item(order, min(update, last)), item(order, min(update + _LOOK_AHEAD, last))
-        prefetch(targets, 2 * ahead)
+        row, ahead = simd.item(order, min(update, last)), simd.item(order, min(update + _LOOK_AHEAD, last))
+        simd.prefetch(targets, 2 * ahead)
         for offset in range(0, inputs + 15, 16):
-            prefetch(x, ahead * inputs + offset)
+            simd.prefetch(x, ahead * inputs + offset)
         if update % 2 == 0:
-            starts = starts[2], starts[3], row * inputs, item(order, min(update + 1, last)) * inputs
+            starts = starts[2], starts[3], row * inputs, simd.item(order, min(update + 1, last)) * inputs
             _sum_inputs(tiles, heads, shape, x, starts, True)
         else:
             _sum_inputs(tiles, heads, shape, x, starts, False)
         _activate(tiles, heads, shape)
-        target, weight = item(targets, 2 * row), item(targets, 2 * row + 1) * (update <= last)
+        target, weight = simd.item(targets, 2 * row), simd.item(targets, 2 * row + 1) * (update <= last)
         if fading:
             weight *= np.float32(1 - fading * update)
         for block in range(len(heads)):
             head = block * HEAD_ROWS
-            bias = get(heads, head + OUTPUT_BIAS)
-            output = _output(get(heads, head + TOTAL), bias, shape)
-            step = get(heads, head + RATE) * weight
+            bias = simd.get(heads, head + OUTPUT_BIAS)
+            output = _output(simd.get(heads, head + TOTAL), bias, shape)
+            step = simd.get(heads, head + RATE) * weight
             if shape.logistic:
                 step = step * (output - output * output)
             error = min(huber, max(-huber, target - output)) * step
-            put(heads, head + ERROR, error)
-            put(heads, head + OUTPUT_BIAS, bias + error)
+            simd.put(heads, head + ERROR, error)
+            simd.put(heads, head + OUTPUT_BIAS, bias + error)
         if decay > 0 and update % DECAY_EVERY == DECAY_EVERY - 1 and update <= last:
             _decay(tiles, heads, DECAY_EVERY * decay * (1 - fading * (update - (DECAY_EVERY - 1) / 2)))
 
@@ -241,23 +229,23 @@ def predict(tiles: np.ndarray, heads: np.ndarray, shape: Shape, x: np.ndarray, o
     """Fill `out[row, net]`, which has HEAD_WIDTH spare columns for the last repeats; three rows a pass."""
     patterns, inputs = x.shape
     for block in range(len(tiles)):
-        bias = get(heads, block * HEAD_ROWS + OUTPUT_BIAS)
+        bias = simd.get(heads, block * HEAD_ROWS + OUTPUT_BIAS)
         for first in range(0, patterns, 3):
             second, third = min(first + 1, patterns - 1), min(first + 2, patterns - 1)
-            total_a = total_b = total_c = zeros(HEAD_WIDTH)
+            total_a = total_b = total_c = simd.zeros(HEAD_WIDTH)
             for number in range(shape.tiles):
                 tile = _start(shape, block, number)
-                a = b = c = get(tiles, tile + BIAS)
+                a = b = c = simd.get(tiles, tile + BIAS)
                 for i in range(inputs):
-                    weights = get(tiles, tile + WEIGHTS + i)
-                    a = a + weights * item(x, first * inputs + i)
-                    b = b + weights * item(x, second * inputs + i)
-                    c = c + weights * item(x, third * inputs + i)
+                    weights = simd.get(tiles, tile + WEIGHTS + i)
+                    a = a + weights * simd.item(x, first * inputs + i)
+                    b = b + weights * simd.item(x, second * inputs + i)
+                    c = c + weights * simd.item(x, third * inputs + i)
                 total_a = total_a + _share(tiles, tile, _logistic(a))
                 total_b = total_b + _share(tiles, tile, _logistic(b))
                 total_c = total_c + _share(tiles, tile, _logistic(c))
             for row, total in (first, total_a), (second, total_b), (third, total_c):
-                store(out, row * out.shape[1] + block * shape.group, _output(total, bias, shape))
+                simd.store(out, row * out.shape[1] + block * shape.group, _output(total, bias, shape))
 
 
 @kernel

@@ -305,11 +305,15 @@ def simulate(
 
 
 @models.command("list")
-def list_models(store: Store = None, config: Config = None) -> None:
+def list_models(
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    store: Store = None,
+    config: Config = None,
+) -> None:
     """Every kept version, with the gate's decision."""
     from airspark.operations.versions import list_models
 
-    raise Exit(list_models(_settings(config, store=store)))
+    raise Exit(list_models(_settings(config, store=store), as_json))
 
 
 @models.command()

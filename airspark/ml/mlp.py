@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from airspark.cluster.dispatch import Cluster
 from airspark.errors import InputError
-from airspark.ml.stages import FittedStage, Stage, features_of, matrix, with_predictions
+from airspark.ml.stages import FittedStage, Stage, checked_weights, features_of, matrix, with_predictions
 from airspark.models.committee import fit_nets, step_sizes
 from airspark.models.examples import FOLDS, Scaler
 from airspark.models.nets import Nets, join_nets, predict_nets
@@ -47,6 +47,7 @@ class MetaplasticityMLP(_MlpParams, Estimator):
     Parameters
     ----------
     featuresCol, labelCol, predictionCol : as in `pyspark.ml`. Features may be a vector or an array.
+    weightCol : multiplies each row's steps; only the ratios between weights matter.
     folds : each of these committees (5) learns without one fold of the rows; with 1, from all.
     hidden, nets, updates, metaplasticity, learningRate, alpha, huber, maxFeatures : as in
         `airspark.estimators.MetaplasticityMLPRegressor`, with `nets` and `updates` for each fold.
@@ -60,17 +61,16 @@ class MetaplasticityMLP(_MlpParams, Estimator):
     def _fit(self, dataset: DataFrame) -> "MetaplasticityMLPModel":
         cluster, settings = Cluster(dataset.sparkSession), self._settings(MlpSettings)
         folds, seed = self.getOrDefault("folds"), self.getSeed() % 2**32
-        features, label = features_of(dataset, self.getFeaturesCol()), F.col(self.getLabelCol())
-        rows = dataset.select(features.alias("x"), label.cast("double").alias("y"))
-        sample = cluster.fetch(rows.orderBy(F.xxhash64("x", "y", F.lit(seed))).limit(settings.updates))
+        rows = self._examples(dataset).orderBy(F.xxhash64("x", "label", F.lit(seed)), "weight")
+        sample = cluster.fetch(rows.limit(settings.updates))
         if not 1 <= folds <= len(sample):
             raise InputError(f"`folds` must be from 1 to the number of rows, {len(sample)}, not {folds}")
-        table, y = matrix(pa.array(sample["x"], pa.list_(pa.float64()))), sample["y"].to_numpy(float)
+        table, y = matrix(pa.array(sample["x"], pa.list_(pa.float64()))), sample["label"].to_numpy(float)
         if not np.isfinite(y).all():
-            raise InputError(f"`{self.getLabelCol()}` must have no null, NaN or infinity")
+            raise InputError(f"`{self.getLabelCol()}` must hold numbers, with no text, null, NaN or infinity")
         scaler = Scaler.fit(table.T)
         x, centre = scaler.transform(table.T, GENERAL_CLIP), y.mean()
-        steps = step_sizes(x, settings)
+        steps = step_sizes(x, settings, checked_weights(sample["weight"].to_numpy(float)))
 
         def fit_fold(fold: int) -> Nets:
             kept = np.flatnonzero((np.arange(len(x)) % folds != fold) | (folds == 1))

@@ -16,7 +16,7 @@ from pyspark.ml import Model, util
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.ml.param import Param, Params
-from pyspark.ml.param.shared import HasFeaturesCol, HasLabelCol, HasPredictionCol, HasSeed
+from pyspark.ml.param.shared import HasFeaturesCol, HasLabelCol, HasPredictionCol, HasSeed, HasWeightCol
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, NumericType
@@ -35,6 +35,7 @@ class Stage(
     HasLabelCol,
     HasPredictionCol,
     HasSeed,
+    HasWeightCol,
     util.DefaultParamsReadable,
     util.DefaultParamsWritable,
 ):
@@ -66,6 +67,16 @@ class Stage(
 
     def _optional(self, name: str) -> Any:
         return self.getOrDefault(name) if self.isDefined(name) else None
+
+    def _examples(self, dataset: DataFrame, **others: Column) -> DataFrame:
+        """The rows that have any weight, as `x`, `label`, `weight` and the `others`. Text is null."""
+        weight = F.col(name) if (name := self._optional("weightCol")) else F.lit(1)
+        given = {"x": features_of(dataset, self.getFeaturesCol()), "label": F.col(self.getLabelCol())}
+        rows = dataset.select(
+            *(each.alias(name) for name, each in (given | others | {"weight": weight}).items())
+        )
+        numbers = {name: F.expr(f"try_cast({name} as double)") for name in ("label", "weight")}
+        return rows.withColumns(numbers).where(~F.col("weight").eqNullSafe(0))
 
     def _settings(self, kind: type[Settings]) -> Settings:
         """`kind`, from the Params that are named after its fields."""
@@ -139,6 +150,12 @@ def features_of(frame: DataFrame, name: str) -> Column:
     if not (isinstance(kind, ArrayType) and isinstance(kind.elementType, NumericType)):
         raise InputError(f"`{name}` is {kind.simpleString()}; features are a vector or an array of numbers")
     return column.cast("array<double>")
+
+
+def checked_weights(weights: np.ndarray) -> np.ndarray:
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise InputError("`weightCol` must hold numbers from 0 up, with no null, NaN or infinity")
+    return weights
 
 
 def matrix(features: pa.Array | pa.ChunkedArray, width: int | None = None) -> np.ndarray:

@@ -21,13 +21,22 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from airspark.cluster.dispatch import Cluster
 from airspark.console import notice
 from airspark.errors import InputError
-from airspark.ml.stages import FittedStage, Stage, features_of, joined, matrix, with_predictions
+from airspark.ml.stages import (
+    FittedStage,
+    Stage,
+    checked_weights,
+    features_of,
+    joined,
+    matrix,
+    with_predictions,
+)
 from airspark.models.partitions import PartitionModel, pack_models, unpack_models
 from airspark.models.settings import SvmSettings
 from airspark.models.svm import class_weights
 from airspark.models.voting import Queries, predict_votes
 from airspark.spark.svms import EXAMPLES, pack_examples, partition_by_site_window, train_svms
 
+_OTHER_LABELS = "Number text labels with StringIndexer, and use OneVsRest for over two classes."
 _VALUES_TO_PACK = 20_000_000  # bounds a task's memory
 
 
@@ -65,6 +74,7 @@ class SVMEnsemble(_SvmParams, Estimator):
     featuresCol, labelCol, predictionCol, rawPredictionCol, probabilityCol : as in `pyspark.ml`. Features
         may be a vector or an array.
     siteCol, windowCol : columns of any type that partition the rows. Partitions over 10,000 rows are split.
+    weightCol : multiplies each row's C, as `sample_weight` does in scikit-learn.
     learner, rounds : "single", "bagged" (the default) or "boosted", and the number of bags or rounds (10).
     kernel, c, gamma, degree : "rbf" (the default), "linear" or "poly", with libsvm's parameters.
     balanced : weigh the classes alike over all rows, up to a weight of 10, as the nightly job does.
@@ -80,12 +90,7 @@ class SVMEnsemble(_SvmParams, Estimator):
 
     def _fit(self, dataset: DataFrame) -> "SVMEnsembleModel":
         cluster, settings = Cluster(dataset.sparkSession), self._settings(SvmSettings)
-        rows = dataset.select(
-            self._key("siteCol").alias("site"),
-            self._key("windowCol").alias("period"),
-            features_of(dataset, self.getFeaturesCol()).alias("x"),
-            F.col(self.getLabelCol()).cast("double").alias("label"),
-        )
+        rows = self._examples(dataset, site=self._key("siteCol"), period=self._key("windowCol"))
         weights, origin = self._summarise(rows, centre=settings.kernel != "poly")
         examples = rows.mapInArrow(partial(_packed, weights, origin), EXAMPLES)
         partitions = partition_by_site_window(examples, cluster.tasks)
@@ -102,7 +107,9 @@ class SVMEnsemble(_SvmParams, Estimator):
         totals = rows.agg(F.count("*"), F.count_if(label == 0), F.count_if(label == 1), F.min("x"))
         [[count, *counts, lowest]] = totals.collect()
         if not count or sum(counts) < count:
-            raise InputError(f"SVMEnsemble needs rows whose `{self.getLabelCol()}` is 0 or 1")
+            raise InputError(
+                f"SVMEnsemble needs rows whose `{self.getLabelCol()}` is 0 or 1. {_OTHER_LABELS}"
+            )
         weights = class_weights(np.array(counts)) if self.getOrDefault("balanced") else np.ones(2)
         return weights, matrix(pa.array([lowest], pa.list_(pa.float64())))[0] * centre
 
@@ -147,6 +154,7 @@ def _packed(
         batch = pa.RecordBatch.from_struct_array(structs)
         x = matrix(batch["x"], len(origin)) - origin
         labels = (weights * [-1, 1])[batch["label"].to_numpy().astype(int), None]
+        labels *= checked_weights(batch["weight"].to_numpy(False))[:, None]
         site, period = (batch[name].dictionary_encode() for name in ("site", "period"))
         windows = np.array([zlib.crc32(name.encode()) // 2 for name in period.dictionary.to_pylist()])
         keys = pd.DataFrame({"site": site.indices, "window": windows[period.indices], "day": 0})

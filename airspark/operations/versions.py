@@ -80,17 +80,25 @@ def _nearest_provenance(store: Store, manifest: Manifest, number: int) -> Proven
     return read_provenance(store, manifest.version(number).run)
 
 
-def list_models(settings: Settings) -> int:
-    manifest = Store(settings.store).require(tables=False)
-    print(_ROW.format("version", "issue day", "pollutant", "serving", "skill", "decision"))
+def list_models(settings: Settings, as_json: bool = False) -> int:
+    manifest, rows = Store(settings.store).require(tables=False), []
     for version in manifest.versions:
-        start = version.number, str(to_date(version.issue_day))
-        for name, decision in version.decisions.items():
-            serving = "yes" if manifest.serving.get(name) == version.number else ""
-            skill = "" if decision.skill is None else f"{decision.skill:.2f}"
-            print(_ROW.format(*start, name, serving, skill, f"{decision.outcome}: {decision.reason}"))
-        for name, reason in version.skipped.items():
-            print(_ROW.format(*start, name, "", "", f"skipped: {reason}"))
+        skipped = {name: {"outcome": "skipped", "reason": why} for name, why in version.skipped.items()}
+        for name, decision in (version.model_dump(mode="json")["decisions"] | skipped).items():
+            keys = {
+                "version": version.number,
+                "issue_day": str(to_date(version.issue_day)),
+                "pollutant": name,
+            }
+            rows.append(keys | {"serving": manifest.serving.get(name) == version.number} | decision)
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    else:
+        print(_ROW.format("version", "issue day", "pollutant", "serving", "skill", "decision"))
+        for row in rows:
+            skill = "" if row.get("skill") is None else f"{row['skill']:.2f}"
+            start = row["version"], row["issue_day"], row["pollutant"], "yes" if row["serving"] else ""
+            print(_ROW.format(*start, skill, f"{row['outcome']}: {row['reason']}"))
     if manifest.held:
         notice("A rollback holds the serving versions.")
     return 0

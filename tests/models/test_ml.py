@@ -158,3 +158,27 @@ def test_a_bad_param_and_an_output_that_exists_are_refused(frame):
         MetaplasticityMLP(featuresCol="x", learningRate=-1).fit(frame)
     with pytest.raises(InputError, match="`label` exists already"):
         SVMEnsemble(featuresCol="x", predictionCol="label").fit(frame).transform(frame)
+
+
+def test_weights_act_as_in_scikit_learn_and_bad_labels_and_weights_are_named(cluster):
+    x, labels = make_moons(200, noise=0.4, random_state=0)
+    weight = np.where(labels, 5.0, 1.0) * (np.arange(200) % 10 > 0)
+    rows = pd.DataFrame({"features": list(x), "label": labels, "w": weight, "text": "high", "n": range(200)})
+    frame = cluster.spark.createDataFrame(rows)
+    model = SVMEnsemble(learner="single", gamma=1, weightCol="w").fit(frame)
+    predicted = model.transform(frame).orderBy("n").select("prediction").toPandas()["prediction"]
+    kept = weight > 0
+    expected = SVC(gamma=1).fit(x[kept], labels[kept], weight[kept]).predict(x)
+    assert (predicted != expected).sum() <= 1 < (SVC(gamma=1).fit(x, labels).predict(x) != expected).sum()
+
+    def mean_level(**options):
+        nets = MetaplasticityMLP(updates=5000, folds=1, **options).fit(frame)
+        return nets.transform(frame).agg(F.avg("prediction")).first()[0]
+
+    assert mean_level(weightCol="w") > mean_level() + 0.05
+    with pytest.raises(InputError, match="StringIndexer"):
+        SVMEnsemble(labelCol="text").fit(frame)
+    with pytest.raises(InputError, match="no text"):
+        MetaplasticityMLP(labelCol="text").fit(frame)
+    with pytest.raises(InputError, match="weightCol"):
+        SVMEnsemble(weightCol="w").fit(frame.withColumn("w", -F.col("w")))

@@ -1,7 +1,7 @@
 """The jobs as functions of DataFrames; see docs/python-api.md.
 
 Readings are a Spark or pandas DataFrame in the plain layout, and results are Spark DataFrames. Bad input
-raises `airspark.errors.InputError`. Every function but `table` also takes these two:
+raises `airspark.errors.InputError`. Most functions also take these two:
 
 scratch : a folder or URL for working files, which is cleared when Python exits. On a cluster it must be
     given, and every executor must be able to reach it.
@@ -17,18 +17,22 @@ from typing import Any, Literal
 from pyspark.sql import DataFrame, SparkSession
 
 from airspark.air.calendar import day_number
+from airspark.air.standards import get_standard
 from airspark.cluster.dispatch import Cluster
 from airspark.config import load_settings, resolved
 from airspark.console import warn
+from airspark.errors import InputError
 from airspark.ingest import frames
 from airspark.ingest.clock import Period, parse_date
 from airspark.ingest.daily_values import SCHEMA, daily_table
 from airspark.ingest.frames import AnyFrame
 from airspark.ingest.parse import read_files
 from airspark.ingest.suspects import input_warnings
-from airspark.operations.export import open_table
+from airspark.operations.commands import run_night
+from airspark.operations.export import open_table, typed
 from airspark.operations.issue import stale_data
 from airspark.operations.report_data import monitor_statuses
+from airspark.publish.bulletin import bulletin as area_bulletin
 from airspark.spark import dataframes
 from airspark.spark.backtest import predictions
 from airspark.spark.forecast import forecast as forecast_days
@@ -88,7 +92,7 @@ def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Any
 def table(
     spark: SparkSession,
     store: str | Path,
-    name: Literal["readings", "daily", "forecasts", "svms", "deliveries"],
+    name: Literal["readings", "daily", "forecasts", "bulletins", "hours", "scores", "svms", "deliveries"],
     **settings: Any,
 ) -> DataFrame:
     """One of a store's tables, with the rows and columns that `airspark export` writes.
@@ -97,7 +101,6 @@ def table(
     ----------
     store : path
         The store's folder or URL, which the executors must be able to read.
-    name : {"readings", "daily", "forecasts", "svms", "deliveries"}
     **settings
         Any that are left out are those of the serving model.
 
@@ -112,6 +115,23 @@ def table(
     """
     opened = open_table(name, load_settings(store=store, **settings))
     return frames.from_tables(Cluster(spark), opened.piece, len(opened.pieces), opened.schema)
+
+
+def nightly(spark: SparkSession, as_of: str | date | None = None, **settings: Any) -> dict[str, Any]:
+    """Run `airspark nightly` in this session, which is left running. `as_of` makes up a missed night.
+
+    Returns
+    -------
+    dict
+        The run's summary.json. Its `status` is 0, or 3 if what was published is stale or in doubt; `warnings`
+        then says why. A run that published nothing raises an error.
+
+    Examples
+    --------
+    >>> assert api.nightly(spark, config="nightly.toml")["status"] == 0
+    """
+    when = as_of and dataframes.as_text(as_of)
+    return run_night(load_settings(**settings), when, spark).model_dump(mode="json")
 
 
 def train(
@@ -175,6 +195,7 @@ def forecast(
     DataFrame
         The rows of forecast.csv, one for each site, pollutant and horizon (in days). `forecast`, `lower`
         and `upper` are in `unit`, and `probability` is the chance of reaching `threshold`.
+        `chance_N`, that of category N or a worse one, and the columns after it are for `bulletin`.
         Stale readings give a warning, and an InputError if no site has a value in the last 30 days.
 
     Examples
@@ -189,7 +210,29 @@ def forecast(
         warn(text)
     for text in input_warnings(days.grids.tiles, issue_day):
         warn(text)
-    return dataframes.rows_to_spark(cluster, [rows], days.grids.folder).drop("observed")
+    return dataframes.rows_to_spark(cluster, [rows], days.grids.folder, chosen.standard).drop("observed")
+
+
+def bulletin(forecast: DataFrame, **settings: Any) -> DataFrame:
+    """The rows of bulletin.csv, one for each area and day, from those of `forecast` or `backtest`.
+
+    The driver holds the rows. A `standard` from a file of your own must be given again.
+
+    Examples
+    --------
+    >>> api.bulletin(api.forecast(readings, models)).where("alert").show()
+    """
+    cluster = Cluster(forecast.sparkSession)
+    rows = cluster.fetch(forecast)
+    if missing := [name for name in ("site", "area", "standard", "chance_1") if name not in rows]:
+        raise InputError(f"the forecast has no column `{missing[0]}`: give every column of `api.forecast`")
+    chosen = load_settings(**settings)
+    given = "standard" in chosen.model_fields_set or rows.empty
+    standard = get_standard(chosen.standard if given else rows["standard"].iloc[0])
+    texts = dict.fromkeys(("area", "name", "category", "warn_category"), "")  # A table has null for these.
+    rows = rows.fillna(texts).astype({"date": "datetime64[ns]", "issued": "datetime64[ns]", "aqi": "Int64"})
+    table = typed(area_bulletin(rows, standard))
+    return frames.from_tables(cluster, lambda _: table, 1, table.schema)
 
 
 def forecast_hours(
@@ -251,7 +294,7 @@ def backtest(
     period = Period.parse(dataframes.as_text(first), dataframes.as_text(last), refit)
     cluster, days, _, chosen = dataframes.prepare(readings, settings, scratch, None, day_number(period.first))
     pieces = (each.days for each in predictions(cluster, days, period, chosen))
-    return dataframes.rows_to_spark(cluster, pieces, days.grids.folder)
+    return dataframes.rows_to_spark(cluster, pieces, days.grids.folder, chosen.standard)
 
 
 def backtest_hours(

@@ -1,12 +1,13 @@
 """Typed settings, from a TOML file and the command line."""
 
 import os
+import re
 import tomllib
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from airspark.air.pollutants import Pollutant
 from airspark.air.standards import get_standard
@@ -23,6 +24,7 @@ Omission = Literal[
     "neighbours", "last_hours", "other_pollutants", "weather", "shifted_days", "svms", "checks"
 ]
 
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PATH_SETTINGS = ("inputs", "outlook", "sites", "store")
 
 
@@ -72,6 +74,40 @@ class WeatherSettings(BaseModel):
     free_limits: bool | None = None  # by default, kept with the public service unless there is a key
 
 
+class SparkTable(BaseModel):
+    """Where a table is, in the words of `spark.read`. `${NAME}` in an option is an environment variable."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: str | None = None
+    path: str | None = None
+    options: dict[str, str | int | float | bool] = {}
+
+    def spark_options(self) -> dict[str, str]:
+        def value(found: re.Match) -> str:
+            if found[1] not in os.environ:
+                raise InputError(f"the environment has no variable {found[1]}")
+            return os.environ[found[1]]
+
+        return {name: _VARIABLE.sub(value, str(text)) for name, text in self.options.items()}
+
+    def without_secrets(self, text: str) -> str:
+        """`text`, with the names of the options' variables in place of their values."""
+        for name in _VARIABLE.findall(str(self.options)):
+            text = text.replace(os.environ.get(name) or "\0", f"${{{name}}}")
+        return text
+
+
+class OutputTables(SparkTable):
+    database: str | None = Field(default=None, pattern=r"^\w+(\.\w+)*$")  # over JDBC, a schema
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        if bool(self.path) == bool(self.database or self.format == "jdbc"):
+            raise ValueError('give a `database`, or a `path`, or format = "jdbc" with its `options`')
+        return self
+
+
 class Settings(ReadSettings):
     """Everything that a job can be told; docs/configuration.md describes each."""
 
@@ -97,6 +133,7 @@ class Settings(ReadSettings):
     seed: Annotated[int, Affects.TRAINING] = Field(0, ge=0)
     svm: Annotated[SvmSettings, Affects.TRAINING] = SvmSettings()
     mlp: Annotated[MlpSettings, Affects.TRAINING] = MlpSettings()
+    output_tables: Annotated[OutputTables | None, Affects.ONE_CALL] = None
     weather: Annotated[WeatherSettings | None, Affects.ONE_CALL] = None
     nightly: Annotated[NightlySettings, Affects.NOTHING] = NightlySettings()
     study: Annotated[StudySettings, Affects.NOTHING] = StudySettings()
@@ -178,7 +215,14 @@ def _read_toml(config: str) -> dict[str, Any]:
             values[name] = [values[name]]
     if str(values.get("standard")).lower().endswith(".toml"):
         values["standard"] = resolved(values["standard"], folder)
+    if isinstance(output := values.get("output_tables"), dict) and "path" in output:
+        output["path"] = _spark_path(output["path"], folder)
     return values | {name: resolved(values[name], folder) for name in _PATH_SETTINGS if name in values}
+
+
+def _spark_path(path: Any, base: str) -> Any:
+    """Hadoop reads these, so a URL keeps its spelling."""
+    return path if ":/" in str(path) else resolved(path, base)
 
 
 def _explain(problem: Any) -> str:

@@ -15,7 +15,7 @@ from airspark.ingest.weather import fetch_weather
 from airspark.operations.gate import count_refusal, gate
 from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, replace_deliveries
 from airspark.operations.issue import issue_forecast
-from airspark.operations.job import Job, explain, start
+from airspark.operations.job import Job, Summary, check_records, explain, start
 from airspark.operations.publish import last_publication, publish_and_print
 from airspark.operations.report_data import gather_again
 from airspark.operations.serving import add_version, rebuild_serving, train_candidate
@@ -124,8 +124,12 @@ def _train_without_gate(
     add_version(job, issue_day, candidate, decisions)
 
 
-def nightly(settings: Settings, as_of: str | None = None, spark: "SparkSession | None" = None) -> int:
-    """Ingest what is new, retrain, gate, forecast, verify and publish. Returns the exit status."""
+def nightly(settings: Settings, as_of: str | None = None) -> int:
+    return run_night(settings, as_of).status
+
+
+def run_night(settings: Settings, as_of: str | None = None, spark: "SparkSession | None" = None) -> Summary:
+    """Ingest what is new, retrain, gate, forecast, verify and publish."""
     if not settings.timezone:
         raise InputError(
             '`nightly` needs the network\'s time zone in its config, as in timezone = "Europe/Madrid"'
@@ -145,7 +149,7 @@ def nightly(settings: Settings, as_of: str | None = None, spark: "SparkSession |
             retrain(job, days, issue_day)
             _report_refusals(job)
             issue_forecast(job, days, issue_day, as_of)
-    return job.summary.status
+    return job.summary
 
 
 def ingest_inputs(job: Job) -> None:
@@ -240,6 +244,8 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
     with suppress(AirsparkError):  # The store may have no model to take the settings from.
         settings = settings_as_trained(Store(settings.store), settings)
     with start("repair", settings) as job:
+        for text in check_records(job.transaction, every_issue=True):
+            job.warn(text)
         job.check(parts_of(job.log.held))
         job.check_outlooks(parts_of(job.archive.held))
         if accept_loss:

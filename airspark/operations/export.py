@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from fnmatch import filter as matching
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airspark.air.calendar import to_date
 from airspark.air.daily import SiteSeries
 from airspark.air.plausibility import Review, reviewed
-from airspark.air.standards import POLLUTANTS
+from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.cluster.mapper import Workers
 from airspark.config import Settings
 from airspark.console import notice
@@ -22,15 +25,17 @@ from airspark.errors import DamagedFileError, InputError
 from airspark.ingest import daily_values
 from airspark.ingest.daily_values import plain_schema, plain_table
 from airspark.operations.versions import can_serve, records, settings_as_trained
+from airspark.publish.bulletin import bulletin, with_overrides
 from airspark.store.damage import damaged_files
 from airspark.store.files import read_table, remove, write_table
-from airspark.store.layout import Store
+from airspark.store.layout import Store, upgraded_rows
 from airspark.store.manifest import READINGS, Issue, Manifest, issues_that_count
 from airspark.store.outputs import last_issued
 from airspark.store.readings import Readings
 
-_READING_COST = 0.5  # Writing a reading takes as long as reading this many bytes of text.
+_VALUE_COST = 0.5  # Writing a value takes as long as reading this many bytes of text.
 _DAYS_PER_FILE = 32
+_TIMES = {"date", "time", "issued", "issued_at"}
 _FORECAST_ORDER = ["site", "pollutant", "issued", "horizon"]
 
 
@@ -53,11 +58,13 @@ class Table:
 
 
 def open_table(name: str, settings: Settings) -> Table:
-    """One of TABLES. Settings that are not given are those of the serving model, if there is one."""
-    if name not in TABLES:
-        raise InputError(f"there is no table {name!r}; write one of {', '.join(TABLES)}")
+    """One of TABLES or ISSUED_TABLES. Settings that are not given are the serving model's."""
+    if name not in (names := [*TABLES, *ISSUED_TABLES]):
+        raise InputError(f"there is no table {name!r}; write one of {', '.join(names)}")
     store = Store(settings.store)
     manifest = store.require()
+    if name in ISSUED_TABLES:
+        return by_issue_day(name, store, manifest)
     if manifest.versions:
         settings = settings_as_trained(store, settings).model_copy(update={"pollutants": settings.pollutants})
     return TABLES[name](store, manifest, settings)
@@ -124,35 +131,84 @@ def _by_sites(
     readings: Readings, rows: Callable[[Iterable[SiteSeries]], pa.Table], schema: pa.Schema
 ) -> Table:
     batches = readings.network.chunks(readings.sites["site"])
-    cost = _READING_COST * readings.sites["rows"].sum()
+    cost = _VALUE_COST * readings.sites["rows"].sum()
     return Table(schema, lambda sites: rows(readings.load(sites)), list(batches), cost)
 
 
-def _forecasts(store: Store, manifest: Manifest, settings: Settings) -> Table:
-    """The columns are those of the latest forecast. In older ones, any that were added since are null."""
+def by_issue_day(name: str, store: Store, manifest: Manifest) -> Table:
+    """One of ISSUED_TABLES, whose pieces are lists of issue days, a month each.
+
+    The columns are those of the latest day. In older ones, any that were added since are null.
+    """
     if not manifest.issues:
         raise InputError(f"the store {store.root} has no forecast yet: run `airspark forecast`")
-    latest = _issued(store.root, manifest.issues[-1])
-    types = {field.name: pa.string() if field.type == pa.null() else field.type for field in latest.schema}
-    types |= {"date": pa.date32(), "issued": pa.date32(), "issued_at": pa.timestamp("us")}
-    schema = pa.schema(types | {"observed": pa.float64()})
-    months = groupby(issues_that_count(manifest.issues), lambda issue: issue.day // _DAYS_PER_FILE)
-    root = store.root
+    issues = {day: list(own) for day, own in groupby(issues_that_count(manifest.issues), attrgetter("day"))}
+    read = partial(ISSUED_TABLES[name], store.root)
+    with_rows = (rows for own in reversed(issues.values()) if len(rows := read(own)))
+    latest = next(with_rows, read(issues[max(issues)]))
+    schema = typed(latest).schema.append(pa.field("issue_day", pa.date32()))
 
-    def rows(issues: Sequence[Issue]) -> pa.Table:
-        frame = last_issued([_issued(root, issue).to_pandas() for issue in issues])
-        table = pa.Table.from_pandas(frame.sort_values(_FORECAST_ORDER), preserve_index=False)
-        columns = [table[name] if name in frame else pa.nulls(len(table)) for name in schema.names]
-        return pa.table(columns, schema.names)
+    def rows(own_days: Sequence[int]) -> pa.Table:
+        pieces = [schema.empty_table()]
+        for day in own_days:
+            table = pa.Table.from_pandas(
+                read(issues[day]).assign(issue_day=to_date(day)), preserve_index=False
+            )
+            columns = [
+                table[each] if each in table.column_names else pa.nulls(len(table)) for each in schema.names
+            ]
+            pieces.append(pa.table(columns, schema.names).cast(schema))
+        return pa.concat_tables(pieces)
 
-    return Table(schema, rows, [list(issues) for _, issues in months])
+    months = [list(own) for _, own in groupby(issues, lambda day: day // _DAYS_PER_FILE)]
+    return Table(schema, rows, months, _VALUE_COST * latest.size * len(issues))
 
 
-def _issued(root: str, issue: Issue) -> pa.Table:
-    """With observations, if it has been scored."""
-    with suppress(FileNotFoundError, DamagedFileError):
-        return read_table(f"{root}/{issue.paths[1]}")
-    return read_table(f"{root}/{issue.path}")
+def typed(frame: pd.DataFrame) -> pa.Table:
+    """With dates for days, timestamps for hours, and text for a column that is empty throughout."""
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    types = {field.name: pa.string() if field.type == pa.null() else field.type for field in table.schema}
+    for column in types.keys() & _TIMES:
+        is_time = "time" in types or column == "issued_at"
+        types[column] = pa.timestamp("us") if is_time else pa.date32()
+    return table.cast(pa.schema(types))
+
+
+def _forecasts(root: str, issues: Sequence[Issue]) -> pd.DataFrame:
+    """With observations, once they have been scored."""
+    frames = [_first_sound(root, reversed(issue.paths)) for issue in issues]
+    rows = last_issued(frames).sort_values(_FORECAST_ORDER)
+    return rows.assign(observed=rows.pop("observed") if "observed" in rows else np.nan)
+
+
+def _bulletins(root: str, issues: Sequence[Issue]) -> pd.DataFrame:
+    """A day from before they were kept has its bulletin made again, from its rows and overrides."""
+    if issues[-1].tables or issues[-1].made_up:
+        return _last_published("bulletins", root, issues)
+    store = Store(root)
+    manifest, rows = store.require(tables=False), upgraded_rows(_forecasts(root, issues))
+    standard = get_standard(settings_as_trained(store, Settings(store=root)).standard)
+    return with_overrides(bulletin(rows, standard), manifest.overrides, standard)
+
+
+def _hours(root: str, issues: Sequence[Issue]) -> pd.DataFrame:
+    from airspark.spark.hourly_forecast import no_hours  # which is slow to import
+
+    last = {issue.hours_delay: issue for issue in issues if issue.hours_delay is not None}
+    frames = [_first_sound(root, [issue.hours_path]) for issue in last.values()]
+    return pd.concat(frames or [no_hours().drop(columns="observed")])
+
+
+def _last_published(name: str, root: str, issues: Sequence[Issue]) -> pd.DataFrame:
+    return _first_sound(root, [issue.tables[name] for issue in reversed(issues) if name in issue.tables])
+
+
+def _first_sound(root: str, paths: Iterable[str]) -> pd.DataFrame:
+    """No rows if all are damaged, which every job warns of."""
+    for path in paths:
+        with suppress(FileNotFoundError, DamagedFileError):
+            return read_table(f"{root}/{path}").to_pandas()
+    return pd.DataFrame()
 
 
 def _svms(store: Store, manifest: Manifest, settings: Settings) -> Table:
@@ -183,10 +239,16 @@ def _deliveries(store: Store, manifest: Manifest, settings: Settings) -> Table:
     return Table(schema, lambda rows: pa.Table.from_pylist(rows, schema), [rows])
 
 
+# Each gives the rows of one day, from that day's issues.
+ISSUED_TABLES: dict[str, Callable[[str, Sequence[Issue]], pd.DataFrame]] = {
+    "forecasts": _forecasts,
+    "bulletins": _bulletins,
+    "hours": _hours,
+    "scores": partial(_last_published, "scores"),
+}
 TABLES = {
     "readings": _readings,
     "daily": _daily,
-    "forecasts": _forecasts,
     "svms": _svms,
     "deliveries": _deliveries,
 }

@@ -13,7 +13,7 @@ from airspark.errors import InputError
 from airspark.ingest.dataset import DailyDataset
 from airspark.ingest.suspects import alarms, input_warnings, surge_alarms
 from airspark.operations.job import Job
-from airspark.operations.publish import publish_and_print
+from airspark.operations.publish import publish_and_print, publish_tables
 from airspark.operations.report_data import gather, monitor_statuses
 from airspark.operations.serving import versions_for
 from airspark.operations.versions import load_model
@@ -65,6 +65,7 @@ def issue_forecast(
             issue = issue.model_copy(update={"made_up": True})
             job.transaction.change(issues=(*earlier[:-1], issue, earlier[-1]))
             job.transaction.commit()
+            publish_tables(job)
             return
         job.transaction.change(issues=(*earlier, issue))
         publication = Publication(

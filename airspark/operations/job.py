@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 STALE = 3
 MONITOR_COST = 4000  # Forecasting a monitor takes as long as reading this many bytes of text.
 FOLDERS_CHECKED = 8
+RECENT_ISSUES = 40  # a month of them is verified each night
 
 
 class Summary(BaseModel):
@@ -284,11 +285,16 @@ def _exists(url: str) -> bool:
     return with_filesystem(url, lambda filesystem, path: filesystem.exists(path))
 
 
-def check_records(transaction: Transaction) -> Iterator[str]:
+def check_records(transaction: Transaction, every_issue: bool = False) -> Iterator[str]:
     """Mend the damaged tables and issued forecasts, or note them as `damaged`. Yields warnings."""
     store = transaction.store
-    # Deliveries are checked by their logs, when they are needed.
-    damaged = damaged_files(store, transaction.manifest.model_copy(update={"log": (), "outlooks": ()}))
+    # Deliveries are checked by their logs, when they are needed. Old issues wait for their turn.
+    issues, turn = transaction.manifest.issues, clock.now().toordinal()
+    if not every_issue:
+        older = issues[:-RECENT_ISSUES]
+        issues = (*older[turn % len(older) :][:1], *issues[-RECENT_ISSUES:]) if older else issues
+    checked = transaction.manifest.model_copy(update={"log": (), "outlooks": (), "issues": issues})
+    damaged = damaged_files(store, checked)
     done = dict(mend_from_copies(transaction, damaged))
     if damaged:  # Another run may have retired a file meanwhile.
         damaged &= {*done, *transaction.manifest.paths()}

@@ -1,4 +1,4 @@
-"""Publishing a forecast under the store's overrides. This needs neither Spark nor the readings."""
+"""Publishing a forecast under the store's overrides. This needs no readings, and Spark only for tables."""
 
 import io
 import json
@@ -20,7 +20,7 @@ from airspark.report.headline import all_warnings, print_headline
 from airspark.store.csv import csv_bytes
 from airspark.store.files import write_bytes
 from airspark.store.manifest import PUBLISHED, Publication
-from airspark.store.outputs import commit_publication
+from airspark.store.outputs import commit_publication, keep_table
 
 Files = dict[str, bytes]
 
@@ -58,10 +58,20 @@ def publish_report(job: Job, report: ReportData, files: Files, publication: Publ
     }
     publication = publication.model_copy(update={"run": job.transaction.run, "files": tuple(files)})
     write_bytes(job.store.url(PUBLISHED, publication.run, SNAPSHOT), pack(report))
+    keep_table(job.transaction, "bulletins", report.bulletin)
     commit_publication(job.transaction, publication, files)
     job.summary.issue_day = report.issue_day
     job.summary.forecasts, job.summary.alerts = len(rows), int(rows["alert"].sum())
+    publish_tables(job)
     return report
+
+
+def publish_tables(job: Job) -> None:
+    if job.settings.output_tables:
+        from airspark.operations.output_tables import write_output_tables  # which needs Spark
+
+        with job.transaction.publishing():
+            write_output_tables(job, job.settings.output_tables)
 
 
 def publish_and_print(job: Job, report: ReportData, files: Files, publication: Publication) -> None:

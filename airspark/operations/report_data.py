@@ -26,7 +26,7 @@ from airspark.spark.hourly_forecast import hourly_csv, no_hours
 from airspark.spark.model import Model
 from airspark.store.csv import csv_bytes
 from airspark.store.manifest import Publication
-from airspark.store.outputs import read_issued
+from airspark.store.outputs import keep_table, read_issued
 
 _CALENDAR_DAYS = 364
 _CALENDAR_VALUES = 400_000  # A large network's calendar is shorter, so the driver holds no more than this.
@@ -71,6 +71,7 @@ def gather(
         "scores.csv": scores(tally(verified)),
         "suspects.csv": days.suspects,
     }
+    keep_table(job.transaction, "scores", tables["scores.csv"])
     files |= {name: csv_bytes(table) for name, table in tables.items()}
     return report, files | {"sites.geojson": sites_geojson(report, statuses.drop_duplicates("site"))}
 

@@ -105,14 +105,14 @@ def _recent(job: Job, issue_day: int) -> pd.DataFrame | None:
 
 
 def verify_hours(job: Job, days: DailyDataset) -> pd.DataFrame:
-    """The scores of the hours that were forecast in the last RECENT_DAYS. Other issues' hours are let go."""
+    """The scores of the last RECENT_DAYS of hours. A day keeps those that are scored, and its last."""
     issues, latest = job.manifest.issues, job.manifest.issues[-1]
     counted = issues_that_count([each for each in issues if each.day >= latest.day - RECENT_DAYS])
     kept = [each for each in counted if has_hours(job.manifest, each)]
     # Of a day's issues, the last that was made from its earliest hour is verified.
     by_day = {each.day: each for each in sorted(kept, key=lambda each: -(each.hours_delay or 0))}
-    needed = {each.run for each in (*by_day.values(), latest) if has_hours(job.manifest, each)}
-    let_go = {each.run for each in issues if each.hours_delay is not None} - needed
+    needed = {each.run for each in (*by_day.values(), latest)}
+    let_go = {each.run for each in issues if each.day == latest.day} - needed
     issues = tuple(
         each.model_copy(update={"hours_delay": None}) if each.run in let_go else each for each in issues
     )

@@ -36,7 +36,7 @@ from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.ingest.frames import AnyFrame, from_tables
 from airspark.ingest.weather import fetch_weather
 from airspark.readers.settings import Affects
-from airspark.spark.forecast import COLUMNS, published
+from airspark.spark.forecast import COLUMNS
 from airspark.spark.model import Model, Region, plan_regions
 from airspark.spark.train import train
 from airspark.store.files import read_table, remove, write_table
@@ -155,15 +155,14 @@ def hours_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str
     return _to_spark(cluster, _write_files(f"{folder}/hours", tables), _HOURLY)
 
 
-def rows_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str) -> DataFrame:
-    """Rows of forecast.csv."""
+def rows_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str, standard: str) -> DataFrame:
+    """Rows of forecast.csv, and the columns that a bulletin is made from."""
 
     def table(rows: pd.DataFrame) -> pa.Table:
-        types = {name: _TYPES[COLUMNS.get(name, float)] for name in rows}
-        return pa.Table.from_pandas(rows, pa.schema(types))
+        types = {name: _TYPES[COLUMNS.get(name, float)] for name in rows} | {"standard": pa.string()}
+        return pa.Table.from_pandas(rows.assign(standard=get_standard(standard).name), pa.schema(types))
 
-    tables = (table(published(rows)) for rows in pieces)
-    return _to_spark(cluster, _write_files(f"{folder}/rows", tables))
+    return _to_spark(cluster, _write_files(f"{folder}/rows", map(table, pieces)))
 
 
 def _write_files(stem: str, tables: Iterable[pa.Table]) -> dict[str, pa.Schema]:

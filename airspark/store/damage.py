@@ -76,7 +76,7 @@ def mend_from_copies(transaction: Transaction, damaged: Collection[str]) -> Iter
             if target in damaged and source not in damaged:
                 write_bytes(store.url(target), read_bytes(store.url(source)))
                 yield target, "it has been restored from its copy"
-    if any(path in damaged for issue in transaction.manifest.issues for path in issue.paths):
+    if any(path in damaged for issue in transaction.manifest.issues for path in issue.files):
         with transaction.publishing():
             issues = []
             for issue in transaction.manifest.issues:
@@ -84,6 +84,7 @@ def mend_from_copies(transaction: Transaction, damaged: Collection[str]) -> Iter
                 issues += [mended] if mended else []
                 done = "it has been restored from its copy" if mended else "that forecast cannot be verified"
                 yield from ((path, done) for path in issue.paths if path in damaged)
+                yield from ((path, "it is given up") for path in issue.files[2:] if path in damaged)
             if transaction.manifest.issues[-1].run not in {issue.run for issue in issues}:
                 transaction.change(published=None)
             transaction.change(issues=tuple(issues))
@@ -93,6 +94,9 @@ def mend_from_copies(transaction: Transaction, damaged: Collection[str]) -> Iter
 def _mended(store: Store, issue: Issue, damaged: Collection[str]) -> Issue | None:
     """None if both of the files that hold its rows are damaged."""
     first, second = issue.paths
+    tables = {name: path for name, path in issue.tables.items() if path not in damaged}
+    delay = None if issue.hours_path in damaged else issue.hours_delay
+    issue = issue.model_copy(update={"tables": tables, "hours_delay": delay})
     if first in damaged and second in damaged:
         return None
     if first in damaged:

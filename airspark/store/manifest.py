@@ -14,7 +14,8 @@ FILES_NAMED = 10
 
 READINGS, MODELS, ISSUED, SCORED, PUBLISHED = "readings", "models", "issued", "scored", "published"
 DELIVERIES, SPARES, OUTLOOKS, HOURS = "deliveries", "spares", "outlooks", "hours"
-FOLDERS = (READINGS, OUTLOOKS, MODELS, ISSUED, HOURS, SCORED, PUBLISHED, DELIVERIES, SPARES)
+HISTORY = "history"  # each issue's bulletin and scores
+FOLDERS = (READINGS, OUTLOOKS, MODELS, ISSUED, HOURS, HISTORY, SCORED, PUBLISHED, DELIVERIES, SPARES)
 # These fields grow with every file, so each is kept in a table of its own.
 TABLE_FIELDS = ("log", "seen", "outlooks", "outlooks_seen")
 
@@ -184,6 +185,8 @@ class Issue(Record):
     scored: str | None = None  # the file that holds its rows beside their observations
     scored_on: str = ""  # a digest of the deliveries that those came from
     hours_delay: int | None = None  # while its hours are kept: how long after the issue hour they start
+    tables: dict[str, str] = {}  # the files of its `bulletins` and `scores`, as they were last published
+    written: str = ""  # where the output tables got its day, and a digest of what they got
 
     @property
     def hours_path(self) -> str:
@@ -197,6 +200,11 @@ class Issue(Record):
     def paths(self) -> tuple[str, str]:
         """The two files that have its rows. The second is a spare copy until it is scored."""
         return self.path, f"{SCORED}/{self.scored}" if self.scored else spare_of(self.path)
+
+    @property
+    def files(self) -> list[str]:
+        """`paths`, and then those that have no copy."""
+        return [*self.paths, *self.tables.values(), *[self.hours_path] * (self.hours_delay is not None)]
 
 
 def issues_that_count(issues: Sequence[Issue]) -> list[Issue]:
@@ -296,9 +304,7 @@ class Manifest(Record):
             yield from (path, spare_of(path))
         yield from (f"{MODELS}/{version.run}" for version in self.versions)
         for issue in self.issues:
-            yield from issue.paths
-            if issue.hours_delay is not None:
-                yield issue.hours_path
+            yield from issue.files
         if self.published:
             yield f"{PUBLISHED}/{self.published.run}"
 

@@ -12,7 +12,7 @@ from airspark.air.plausibility import Review
 from airspark.errors import DamagedFileError
 from airspark.store.files import read_bytes, read_table, write_bytes, write_table, write_with_spare
 from airspark.store.layout import LOGS, SUMMARIES, Store, upgraded_rows
-from airspark.store.manifest import ISSUED, MODELS, PUBLISHED, SCORED, Issue, Publication
+from airspark.store.manifest import HISTORY, ISSUED, MODELS, PUBLISHED, SCORED, Issue, Publication
 from airspark.store.transaction import Transaction
 
 PROVENANCE = "version.json"
@@ -65,6 +65,14 @@ def write_scored(transaction: Transaction, issue: Issue, frame: pd.DataFrame) ->
 
 def read_scored(store: Store, name: str) -> pd.DataFrame:
     return upgraded_rows(read_table(store.url(SCORED, name)).to_pandas())
+
+
+def keep_table(transaction: Transaction, name: str, frame: pd.DataFrame) -> None:
+    """Keep one of the latest issue's tables, in place of an earlier publication's."""
+    *earlier, latest = transaction.manifest.issues
+    path = f"{HISTORY}/{transaction.run}-{name}.parquet"
+    write_table(transaction.store.url(path), pa.Table.from_pandas(frame, preserve_index=False))
+    transaction.change(issues=(*earlier, latest.model_copy(update={"tables": latest.tables | {name: path}})))
 
 
 def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

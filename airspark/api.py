@@ -130,7 +130,7 @@ def nightly(spark: SparkSession, as_of: str | date | None = None, **settings: An
     --------
     >>> assert api.nightly(spark, config="nightly.toml")["status"] == 0
     """
-    when = as_of and dataframes.as_text(as_of)
+    when = dataframes.as_text(as_of) if as_of else None
     return run_night(load_settings(**settings), when, spark).model_dump(mode="json")
 
 

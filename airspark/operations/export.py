@@ -19,13 +19,12 @@ from airspark.air.daily import SiteSeries
 from airspark.air.plausibility import Review, reviewed
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.cluster.mapper import Workers
-from airspark.config import Settings
+from airspark.config import Settings, load_settings
 from airspark.console import notice
 from airspark.errors import DamagedFileError, InputError
 from airspark.ingest import daily_values
 from airspark.ingest.daily_values import plain_schema, plain_table
 from airspark.operations.versions import can_serve, records, settings_as_trained
-from airspark.publish.bulletin import bulletin, with_overrides
 from airspark.store.damage import damaged_files
 from airspark.store.files import read_table, remove, write_table
 from airspark.store.layout import Store, upgraded_rows
@@ -144,7 +143,7 @@ def by_issue_day(name: str, store: Store, manifest: Manifest) -> Table:
         raise InputError(f"the store {store.root} has no forecast yet: run `airspark forecast`")
     issues = {day: list(own) for day, own in groupby(issues_that_count(manifest.issues), attrgetter("day"))}
     read = partial(ISSUED_TABLES[name], store.root)
-    with_rows = (rows for own in reversed(issues.values()) if len(rows := read(own)))
+    with_rows = filter(len, map(read, reversed(issues.values())))
     latest = next(with_rows, read(issues[max(issues)]))
     schema = typed(latest).schema.append(pa.field("issue_day", pa.date32()))
 
@@ -185,9 +184,11 @@ def _bulletins(root: str, issues: Sequence[Issue]) -> pd.DataFrame:
     """A day from before they were kept has its bulletin made again, from its rows and overrides."""
     if issues[-1].tables or issues[-1].made_up:
         return _last_published("bulletins", root, issues)
+    from airspark.publish.bulletin import bulletin, with_overrides  # which is slow to import
+
     store = Store(root)
     manifest, rows = store.require(tables=False), upgraded_rows(_forecasts(root, issues))
-    standard = get_standard(settings_as_trained(store, Settings(store=root)).standard)
+    standard = get_standard(settings_as_trained(store, load_settings(store=root)).standard)
     return with_overrides(bulletin(rows, standard), manifest.overrides, standard)
 
 

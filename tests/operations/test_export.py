@@ -104,7 +104,7 @@ def test_a_forecast_that_was_issued_twice_is_exported_once(established):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_spark_gives_the_rows_that_are_exported(established, cluster, name, monkeypatch):
-    monkeypatch.setattr(exporting, "_READING_COST", DRIVER_COST)
+    monkeypatch.setattr(exporting, "_VALUE_COST", DRIVER_COST)
     files = exported(established, name)
     rows = api.table(cluster.spark, str(established.store), name).collect()
     assert len(rows) > 0 and [row.asDict() for row in rows] == files.to_pylist()

@@ -121,6 +121,10 @@ class ReportData:
     hourly: pd.DataFrame = field(default_factory=pd.DataFrame)  # hourly.csv's rows
     recent_hours: pd.DataFrame = field(default_factory=pd.DataFrame)  # site, pollutant, time, value
     suspects: pd.DataFrame = field(default_factory=pd.DataFrame)  # suspects.csv's rows
+    outlines: pd.DataFrame = field(default_factory=pd.DataFrame)  # area, and geometry as GeoJSON text
+    surface: pd.DataFrame = field(default_factory=pd.DataFrame)  # date, horizon, category, sure, geometry
+    towns: pd.DataFrame = field(default_factory=pd.DataFrame)  # named places' rows, of the worst pollutant
+    estimates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the bulletin of areas with no monitor
     zones: Mapping[str, str] = field(default_factory=dict)  # area: the time zone of most of its sites
     data_until: datetime | None = None  # the end of the newest reading, with its offset from UTC
     open_meteo: bool = False  # whether the weather came from it

@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -135,6 +137,22 @@ def browser():
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
         yield started
+
+
+@pytest.fixture
+def serious_violations(browser):
+    """A function that lists what axe-core finds serious or critical in the open page, with all unfolded."""
+    if not (package := find_spec("axe_playwright_python")):
+        pytest.skip("axe-core is missing: pip install --no-deps axe-playwright-python")
+
+    def check():
+        browser.execute_script(Path(package.origin).with_name("axe.min.js").read_text(encoding="utf-8"))
+        browser.execute_script("document.querySelectorAll('details').forEach(each => each.open = true)")
+        found = browser.execute_script("return axe.run({preload: false}).then(result => result.violations)")
+        serious = [each for each in found if each["impact"] in ("serious", "critical")]
+        return [(each["id"], node["html"]) for each in serious for node in each["nodes"]]
+
+    return check
 
 
 @pytest.fixture

@@ -62,15 +62,25 @@ class Distribution(NamedTuple):
         weighted = (weight * self._at(at) for at, weight in zip(_MEAN_LOGITS, density, strict=True))
         return sum(weighted) / density.sum()
 
+    def error(self, share: float) -> np.ndarray:
+        """The error's quantile, in square roots of a concentration."""
+        return self._error_at(float(logit(share))) * np.sqrt(self.scale)
+
+    def with_median(self, root: np.ndarray) -> "Distribution":
+        """Shifted, so that but for the floor its median is the square of `root`."""
+        return self._replace(level=(root - self.error(0.5)) / np.sqrt(self.scale))
+
     def _at(self, log_odds: float) -> np.ndarray:
+        return np.maximum(np.maximum(self.level + self._error_at(log_odds), 0) ** 2 * self.scale, self.floor)
+
+    def _error_at(self, log_odds: float) -> np.ndarray:
         apart = log_odds - self.pivot - self.shift
         reach = self._width - np.sign(apart) * self.shift
         unbent = log_odds - self.shift * np.maximum(0, 1 - np.abs(apart) / reach)
         draw = (
             np.interp(unbent, LOGITS, self.shape) + (unbent - np.clip(unbent, *LOGITS[[0, -1]])) * self._tail
         )
-        level = self.level + draw * np.where(draw < 0, self.size_below, self.size_above)
-        return np.maximum(np.maximum(level, 0) ** 2 * self.scale, self.floor)
+        return draw * np.where(draw < 0, self.size_below, self.size_above)
 
     @property
     def _tail(self) -> float:

@@ -5,9 +5,10 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from airspark.air.standards import get_standard
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
-from airspark.publish.bulletin import area_chances
+from airspark.publish.bulletin import bulletin, with_outcomes
 from benchmarks.accuracy import ISSUE_HOURS
 from benchmarks.networks import NETWORKS, Network
 from benchmarks.timing import print_table
@@ -45,9 +46,12 @@ def spread(rows: pd.DataFrame) -> list:
 
 def areas(rows: pd.DataFrame) -> list:
     day = rows[rows["horizon"] == 1]
-    groups = day.assign(area=day["area"].replace("", "all")).groupby(["area", "date", "horizon"])
-    event, chances = groups["event"].any(), (area_chances(day), groups["probability"].max())
-    return [event.mean(), chances[0].mean(), *(((each - event) ** 2).mean() for each in chances)]
+    us = get_standard("us")
+    table = with_outcomes(bulletin(day, us), day, us)
+    sites = day.assign(area=day["area"].replace("", "all")).groupby(["area", "date"])["probability"].max()
+    event, alert, chances = table["event"].to_numpy(bool), table["alert"], (table["probability"], sites)
+    briers = [((each - event) ** 2).mean() for each in chances]
+    return [event.mean(), chances[0].mean(), *briers, alert.sum() / event.sum()]
 
 
 def main() -> None:
@@ -68,7 +72,8 @@ def main() -> None:
     per_event = [f"Alerts per event, day {day}" for day in (1, 2, 3)]
     print_table(["", "Hour", "Events", "Cut", *per_event, "CSI", "Persistence's"], alerted)
     print_table(["", "Hour", "Mean, % of observed", *(f"{name} covers" for name in INTERVALS)], spreads)
-    print_table(["Areas, next day", "Hour", "Event days", "Mean chance", "Brier", "Highest site's"], by_area)
+    chances = "Event days", "Mean chance", "Brier", "Highest site's", "Alerts per event"
+    print_table(["Areas, next day", "Hour", *chances], by_area)
 
 
 if __name__ == "__main__":

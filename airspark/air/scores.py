@@ -19,7 +19,8 @@ from airspark.air.pollutants import SPECIES
 from airspark.air.units import unit_factor
 
 AGES = ("0", "1", "2", "3 to 7", "8 or more")  # "3-7" would be a date in a spreadsheet
-METHODS = ("forecast", "vote", "persistence", "climatology")
+ALWAYS = "always alert"  # hard to beat where most days are events
+METHODS = ("forecast", "vote", "persistence", "climatology", ALWAYS)
 OUTCOMES = ["hits", "misses", "false_alarms"]
 _HOURLY_KEYS = ["pollutant", "unit", "lead"]
 _HOURLY_COLUMNS = [*_HOURLY_KEYS, "n", "mae", "bias", "coverage", "persistence_mae", "skill"]
@@ -107,7 +108,7 @@ def _tally_groups(rows: pd.DataFrame) -> pd.DataFrame:
     # Grouping by text is slow, so it is done once and its numbers serve every method.
     grouped = rows.assign(age=ages).groupby(["pollutant", "unit", "site", "horizon", "age"])
     group, keys = grouped.ngroup(), grouped.size().index
-    by_method = {}
+    by_method, rows = {}, rows.assign(**{ALWAYS: 1.0})
     for number, method in enumerate(METHODS):
         answered = rows[method].notna()
         sums = pd.DataFrame(_terms(rows, method), dtype=float)[answered].groupby(group[answered]).sum()
@@ -118,7 +119,7 @@ def _tally_groups(rows: pd.DataFrame) -> pd.DataFrame:
 def _terms(rows: pd.DataFrame, method: str) -> dict[str, pd.Series]:
     """What each row adds to a method's sums."""
     answer = rows[method]
-    if method == "vote":
+    if method in ("vote", ALWAYS):
         return _event_terms(rows, answer >= 0.5, answer)
     terms = _value_terms(rows, answer)
     if method == "forecast":

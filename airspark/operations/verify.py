@@ -35,7 +35,14 @@ from airspark.store.outputs import last_issued, read_issued, read_scored, write_
 
 _KEYS = ["site", "pollutant", "date"]
 
-FILES = ("bulletin.csv", "scores.csv", "area_scores.csv", "category_scores.csv", "report.html")
+FILES = (
+    "bulletin.csv",
+    "scores.csv",
+    "area_scores.csv",
+    "category_scores.csv",
+    "episodes.csv",
+    "report.html",
+)
 
 
 def verify(job: Job, days: DailyDataset, issue_day: int) -> pd.DataFrame | None:

@@ -24,11 +24,10 @@ _AREA_COLUMNS = [
 _COLUMNS = [
     *KEYS, "aqi", "category", "pollutant", "warn_category", "probability", "age", "alert", "alert_pollutant",
     "alert_cut", "warn_pollutant", "site", "name", "forecast", "unit", "level_passed", "late", "late_site",
-    "sites", "late_sites", "latitude", "longitude", "issued", "advice",
+    "sites", "late_sites", "latitude", "longitude", "issued", "advice", "chance_pollutant",
 ]  # fmt: skip
 _KEPT = ("aqi", "category", "pollutant", "warn_category", "alert")  # the model's own, beside an override
 
-_BETWEEN_POLLUTANTS = 0.7  # the correlation of their errors, which the same weather causes
 # Events coincide more often than the correlation of all errors implies, so the rest is raised to this power.
 _TAIL_DEPENDENCE = 1.4
 _BETWEEN_SITES = 0.6  # for rows that carry none
@@ -41,24 +40,25 @@ def area_of(sites: pd.DataFrame, settings: Settings) -> dict[str, str]:
 
 
 def areas(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
-    """areas.csv: each area's worst site in each pollutant, with the highest of its sites' probabilities."""
+    """areas.csv: each area's worst site in each pollutant, with the area's own chance and warnings."""
     return summarise(rows[rows["area"] != ""], _AREA_KEYS, standard)[_AREA_COLUMNS]
 
 
 def summarise(rows: pd.DataFrame, keys: list[str], standard: Standard) -> pd.DataFrame:
     """A row for each group of forecast rows, sorted by `keys`, which include `area`.
 
-    Up to three rows decide a group: the worst forecast, the worst warning and the likeliest alert. `age` is
+    Up to three rows decide a group: the worst forecast, the worst warning and the likeliest event. `age` is
     that of the oldest data among them, and `late_site` names one whose feed is late.
     """
     rows = rows.assign(area=rows["area"].replace("", EVERYWHERE)).reset_index(drop=True)
+    rows = _with_area_warnings(rows, standard)
     grouped = rows.groupby(keys)
     group, fresh = grouped.ngroup().to_numpy(), ~rows["late"].to_numpy(bool)
     level, warn_level = (standard.levels_named(rows[name]) for name in ("category", "warn_category"))
     size = (rows["aqi"].astype(float).fillna(-1), rows["forecast"] / rows["threshold"])
     worst = highest(group, level, *size, fresh)
     warned = highest(group, warn_level, fresh, level, *size)
-    alerted = highest(group, rows["alert"], fresh, rows["probability"])
+    alerted = highest(group, rows["alert"], rows["area_chance"], fresh, rows["probability"])
     alert = rows["alert"].to_numpy(bool)[alerted]
     warning = np.where(warn_level[warned] > level[worst], warned, worst)
     alerting = np.where(alert, alerted, worst)
@@ -75,10 +75,11 @@ def summarise(rows: pd.DataFrame, keys: list[str], standard: Standard) -> pd.Dat
     return table.assign(
         warn_category=at(warned, "warn_category"),
         warn_pollutant=at(warning, "pollutant"),
-        probability=grouped["probability"].max().to_numpy(),
+        probability=at(alerted, "area_chance"),
+        chance_pollutant=at(alerted, "pollutant"),
         alert=alert,
         alert_pollutant=np.where(alert, at(alerted, "pollutant"), ""),
-        alert_cut=at(alerting, "alert_cut"),
+        alert_cut=at(alerted, "alert_cut"),
         age=age[deciding].max(axis=0),
         late=~fresh[stalest],
         late_site=np.where(fresh[stalest], "", at(stalest, "site")),
@@ -95,31 +96,37 @@ def highest(group: np.ndarray, *ranks: np.ndarray | pd.Series) -> np.ndarray:
     return order[np.diff(group[order], prepend=-1) != 0]
 
 
-def area_chances(rows: pd.DataFrame) -> pd.Series:
-    """By area, date and horizon: the chance of an event at any site, in any pollutant.
+def _with_area_warnings(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """Where an area's chance of a pollutant reaches a cut, its likeliest site carries that alert or warning.
 
-    `rows` are forecast rows. Sites with no area form the area `all`.
+    Rows that were issued with no cuts keep their sites' own.
     """
-    rows = rows.assign(area=rows["area"].replace("", EVERYWHERE))
+    group = rows.groupby(_AREA_KEYS).ngroup().to_numpy()
     correlation = rows.reindex(columns=["error_correlation"]).fillna(_BETWEEN_SITES).to_numpy(float)[:, 0]
     correlation = np.minimum(1 - (1 - correlation) ** _TAIL_DEPENDENCE, 0.98)
-    by_pollutant = _any(rows["probability"], correlation, [rows[key] for key in (*KEYS, "pollutant")])
-    keys = [by_pollutant.index.get_level_values(key) for key in KEYS]
-    return _any(by_pollutant, np.full(len(by_pollutant), _BETWEEN_POLLUTANTS), keys).round(6)
 
+    def area_chance(chance: np.ndarray, at: np.ndarray | slice) -> np.ndarray:
+        return chance_of_any(chance[at], correlation[at], group[at]).round(6)[group[at]]
 
-def _any(probability: pd.Series, correlation: np.ndarray, keys: list) -> pd.Series:
-    groups = probability.groupby(keys)
-    chance = chance_of_any(probability.to_numpy(float), correlation, groups.ngroup().to_numpy())
-    return pd.Series(chance.clip(SUREST, 1 - SUREST), groups.size().index, name="probability")
+    probability, alert = rows["probability"].to_numpy(float), rows["alert"].to_numpy(bool, copy=True)
+    of_event = area_chance(probability, slice(None)).clip(SUREST, 1 - SUREST)
+    likeliest = highest(group, probability)
+    alert[likeliest] |= (of_event >= rows["alert_cut"].to_numpy(float))[likeliest]
+    warned = rows["warn_category"].to_numpy(object, copy=True)
+    for level, name in enumerate(standard.names[1:], start=1):
+        chance, cut = rows.reindex(columns=[f"chance_{level}", f"cut_{level}"]).to_numpy(float).T
+        chance, reached = np.nan_to_num(chance), np.zeros(len(rows), bool)
+        possible = np.bincount(group, chance)[group] >= cut  # The sum bounds the chance, and is quicker.
+        reached[possible] = area_chance(chance, possible) >= cut[possible]
+        likeliest = highest(group, chance)
+        likeliest = likeliest[reached[likeliest]]
+        warned[likeliest[standard.levels_named(warned[likeliest]) < level]] = name
+    return rows.assign(area_chance=of_event, alert=alert, warn_category=warned)
 
 
 def bulletin(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """A row for each area, date and horizon of the forecast `rows`, in that order."""
-    table = summarise(rows, KEYS, standard)
-    if len(rows):
-        table = table.drop(columns="probability").join(area_chances(rows), on=KEYS)
-    return _explained(table, standard)[_COLUMNS]
+    return _explained(summarise(rows, KEYS, standard), standard)[_COLUMNS]
 
 
 def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> pd.DataFrame:
@@ -199,6 +206,7 @@ def with_outcomes(table: pd.DataFrame, rows: pd.DataFrame, standard: Standard) -
             f"{column}_aqi": pd.array(aqi[worst], "Int64"),
             f"{column}_category": np.array([*standard.names, ""], object)[level[worst]],
             f"{column}_pollutant": np.where(known, rows["pollutant"].to_numpy()[worst], ""),
+            f"{column}_value": values[worst],
             event: pd.arrays.BooleanArray(happened, ~known),
         }
     return table.assign(**added)

@@ -6,22 +6,25 @@ The input is a bulletin with its outcomes. Rows without an observation are not s
 import numpy as np
 import pandas as pd
 
-from airspark.air.scores import Tally, alert_scores, merge, outcomes, scores, tally
+from airspark.air.scores import ALWAYS, Tally, alert_scores, merge, outcomes, scores, tally
 from airspark.air.standards import Standard
 from airspark.console import notice
-from airspark.publish.bulletin import KEYS, with_outcomes
+from airspark.publish.bulletin import KEYS, highest, with_outcomes
 from airspark.report import words
 from airspark.store.csv import csv_bytes
 from airspark.store.files import write_bytes
 
 _KEYS = ["days", "by", "area", "horizon", "method"]
 _NEXT_DAY = "by == 'horizon' and horizon == 1"
+_LONGEST_GAP = pd.Timedelta(days=3)  # between an episode's observations; many monitors sample every third day
+_PEAK = {"category": "observed_category", "peak": "observed_value", "pollutant": "observed_pollutant"}
 
 
 class Scorecard:
     """The scores of a period, whose forecasts are added a few issue days at a time."""
 
     total: Tally
+    episodes: pd.DataFrame  # once published
 
     def __init__(self, standard: Standard) -> None:
         self.standard = standard
@@ -38,16 +41,37 @@ class Scorecard:
         sites = scores(self.total)
         areas, categories = area_scores(bulletin, self.standard), category_scores(bulletin, self.standard)
         tables = {"scores": sites, "bulletin": bulletin, "area_scores": areas, "category_scores": categories}
+        self.episodes = tables["episodes"] = episodes(bulletin, self.standard)
         for name, table in tables.items():
             write_bytes(f"{out}/{name}.csv", csv_bytes(table))
         _print_scores(sites, areas)
+        if len(warned := self.episodes["warned"]):
+            notice(
+                f"{words.count(len(warned), 'episode')}: {(warned >= 1).sum():,} had a day's notice or more."
+            )
         return sites, areas, categories
+
+
+def episodes(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """Each area's runs of days with an event. `warned` is the horizon of the first day's earliest alert."""
+    days = bulletin[bulletin["event"].notna()].sort_values(KEYS).drop_duplicates(["area", "date"])
+    event, before = days["event"].astype(bool), days.groupby("area")[["date", "event"]].shift()
+    continues = before["event"].fillna(False).astype(bool) & (days["date"] - before["date"] <= _LONGEST_GAP)
+    days = days[event].assign(episode=(~continues[event]).cumsum().to_numpy() - 1)
+    level, aqi = standard.levels_named(days["observed_category"]), days["observed_aqi"].fillna(-1)
+    worst = days.iloc[highest(days["episode"].to_numpy(), level, aqi, days["observed_value"])]
+    table = days.groupby("episode").agg(area=("area", "first"), first=("date", "min"), last=("date", "max"))
+    table = table.assign(**{name: worst[column].to_numpy() for name, column in _PEAK.items()})
+    earliest = bulletin[bulletin["alert"].astype(bool)].groupby(["area", "date"])["horizon"].max()
+    table = table.join(earliest.astype("Int64").rename("warned"), on=["area", "first"])
+    table["unit"] = table["pollutant"].map(standard.unit)
+    return table[["area", "category", "first", "last", "peak", "warned", "pollutant", "unit"]]
 
 
 def area_scores(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """By method and horizon, over all areas and in each: how often the category and the alert were right."""
     rows = _by_method(bulletin, standard)
-    error = (rows["level"] - rows["observed"]).where(rows["observed"] >= 0)
+    error = (rows["level"] - rows["observed"]).where((rows["observed"] >= 0) & (rows["method"] != ALWAYS))
     # Each score is the mean of a term over the rows that have it.
     terms = {
         "right_category": (error == 0).where(error.notna()),
@@ -88,6 +112,8 @@ def _by_method(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     else:
         methods = {"model": "", "persistence": "persistence_"}
         parts = [_said(seen, "all", method, prefix, standard) for method, prefix in methods.items()]
+    always = {"level": -1, "warned": len(standard.names), "alert": True, "probability": 1.0}
+    parts.append(parts[0].assign(method=ALWAYS, **always))
     return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
 
 
@@ -119,7 +145,7 @@ def _print_scores(sites: pd.DataFrame, areas: pd.DataFrame) -> None:
     for pollutant, rows in sites.query(_NEXT_DAY).groupby("pollutant"):
         ours = rows.set_index("method").loc["forecast"]
         levels = f"MAE {ours['mae']:.4g} {ours['unit']}, skill {ours['skill']:.0%} over persistence"
-        alerts = _alerts(rows[rows["method"].isin(["forecast", "persistence"])])
+        alerts = _alerts(rows[rows["method"].isin(["forecast", "persistence", ALWAYS])])
         notice(f"{pollutant}, next day: {levels}. {alerts}")
     for days, rows in areas.query(_NEXT_DAY).groupby("days"):
         notice(f"Areas, next day{'' if days == 'all' else ', where overridden'}: {_alerts(rows)}")
@@ -128,9 +154,12 @@ def _print_scores(sites: pd.DataFrame, areas: pd.DataFrame) -> None:
 
 
 def _alerts(rows: pd.DataFrame) -> str:
+    csi = rows.set_index("method")["csi"]
+    beaten = csi.index[csi < csi.get(ALWAYS, 0)]
     said = [
         f"{row.method} {words.count(row.hits, 'hit')}, {words.count(row.false_alarms, 'false alarm')}, "
         f"CSI {words.MISSING if pd.isna(row.csi) else format(row.csi, '.2f')}"
         for row in rows.itertuples()
     ]
-    return f"{words.count(rows['events'].max(), 'event')}: {'; '.join(said)}."
+    verdict = f" Alerting every day beats: {', '.join(beaten)}." if len(beaten) else ""
+    return f"{words.count(rows['events'].max(), 'event')}: {'; '.join(said)}.{verdict}"

@@ -39,6 +39,7 @@ FILES = (
     "scores.csv",
     "area_scores.csv",
     "category_scores.csv",
+    "episodes.csv",
     "report.html",
     *HOURLY_FILES,
 )

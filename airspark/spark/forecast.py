@@ -59,7 +59,7 @@ COLUMNS = {
     "issued_at": object,
     "observed": float,
 }
-_WORKING_COLUMNS = r"chance_\d+|error_correlation"
+_WORKING_COLUMNS = r"(chance|cut)_\d+|error_correlation"
 DECIMALS = {"ug/m3": 2, "ppb": 2, "mg/m3": 4, "ppm": 5}
 _PERSISTENCE_CUT = 0.5
 
@@ -68,7 +68,8 @@ class Forecast(NamedTuple):
     """A row for each active site, pollutant and issue day: by horizon in `days`, and by lead in `hours`.
 
     Beside COLUMNS and any quantiles, `days` has working columns, which `published` drops: `chance_N`, the
-    chance of category N or a worse one, and `error_correlation` with the area's other sites.
+    chance of category N or a worse one; `cut_N`, at which that is warned of; and `error_correlation` with
+    the area's other sites.
     """
 
     days: pd.DataFrame
@@ -204,6 +205,7 @@ def _rounded(task: predict.ForecastTask, unrounded: Forecast) -> Forecast:
         warn_category=np.where(level < 0, "", names[np.maximum(worst, level)]),
         alert=reached[:, 0],
         alert_cut=cuts[0],
+        **{f"cut_{n}": cut for n, cut in enumerate(cuts[1:], start=1)},
     )
     return Forecast(rows, unrounded.hours.round(decimals | {"observed": DECIMALS[unit]}))
 
@@ -217,7 +219,8 @@ def _cuts(task: predict.ForecastTask, count: int) -> list[float]:
 
 def _join(frames: list[pd.DataFrame], days: DailyDataset, settings: Settings) -> pd.DataFrame:
     categories = len(get_standard(settings.standard).categories)
-    more = *settings.quantile_columns, *(f"chance_{n}" for n in range(1, categories)), "error_correlation"
+    by_category = [f"{name}_{n}" for name in ("chance", "cut") for n in range(1, categories)]
+    more = *settings.quantile_columns, *by_category, "error_correlation"
     types = COLUMNS | dict.fromkeys(more, float)
     rows = pd.concat(frames) if frames else pd.DataFrame(columns=["site", "pollutant", "issued", "horizon"])
     rows = rows.sort_values(["site", "pollutant", "issued", "horizon"], ignore_index=True)

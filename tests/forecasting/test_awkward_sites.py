@@ -75,7 +75,8 @@ def test_lateness_is_judged_by_a_sites_own_cadence(tomorrow):
 def test_an_area_takes_its_worst_site(rows, tomorrow):
     town = areas(rows, get_standard("us")).iloc[0]
     assert town[["area", "horizon", "site", "sites"]].tolist() == ["Town", 1, "plume", 2]
-    assert town[["aqi", "probability"]].tolist() == tomorrow.loc["plume", ["aqi", "probability"]].tolist()
+    plume = tomorrow.loc["plume"]
+    assert town["aqi"] == plume["aqi"] and town["probability"] >= plume["probability"]
 
 
 def test_with_too_little_data_persistence_answers(lab, table):

@@ -15,7 +15,7 @@ from airspark.publish.bulletin import (
     with_overrides,
 )
 from airspark.publish.files import reporting_area
-from airspark.publish.scores import area_scores, category_scores
+from airspark.publish.scores import area_scores, category_scores, episodes
 from airspark.store.layout import upgraded_rows
 from airspark.store.manifest import Override
 
@@ -67,6 +67,42 @@ def test_an_area_takes_its_highest_index_and_its_worst_warning_from_any_pollutan
     assert (rest["area"], rest["category"], rest["alert"]) == ("all", "Good", False)
 
 
+def test_an_area_is_warned_by_its_own_chances_though_no_site_is():
+    cuts = dict(error_correlation=0.0, cut_2=0.4, cut_3=0.4)
+    smoke = [dict(site=site, probability=0.2, chance_2=0.2, chance_3=0.15) | cuts for site in "abc"]
+    rows = forecasts(*smoke, dict(pollutant="pm10", forecast=100.0, probability=0.3, chance_2=0.3) | cuts)
+    [row] = bulletin(rows, US).to_dict("records")
+    assert row["probability"] == pytest.approx(1 - 0.8**3) and row["alert"]
+    assert (row["category"], row["warn_category"], row["pollutant"]) == ("Moderate", SENSITIVE, "pm10")
+    assert row["chance_pollutant"] == row["alert_pollutant"] == row["warn_pollutant"] == "pm25"
+    assert areas(rows, US)[["probability", "alert", "warn_category"]].to_numpy().tolist() == [
+        [0.3, False, "Moderate"],
+        [row["probability"], True, SENSITIVE],
+    ]
+
+
+def test_episodes_are_runs_of_events_with_the_notice_of_their_first_day():
+    observed = [5, 40, 130, np.nan, 60, 5, 36, *[np.nan] * 3, 37]
+    rows = forecasts(
+        *(
+            dict(
+                date=DAY + pd.Timedelta(days=n),
+                horizon=h,
+                observed=value,
+                alert=(n, h) in [(1, 1), (1, 2), (2, 3)],
+            )
+            for n, value in enumerate(observed)
+            for h in (1, 2, 3)
+        )
+    )
+    table = episodes(with_outcomes(bulletin(rows, US), rows, US), US)
+    assert table.iloc[:, :6].astype(str).fillna("<NA>").to_numpy().tolist() == [
+        ["Town", "Very Unhealthy", "2024-06-03", "2024-06-06", "130.0", "2"],
+        ["Town", SENSITIVE, "2024-06-08", "2024-06-08", "36.0", "<NA>"],
+        ["Town", SENSITIVE, "2024-06-12", "2024-06-12", "37.0", "<NA>"],
+    ]
+
+
 def test_with_no_index_the_main_pollutant_is_the_one_nearest_its_limit():
     eu = get_standard("eu")
     rows = forecasts(
@@ -102,26 +138,26 @@ def test_an_alert_from_a_silent_site_says_so_even_when_another_site_is_worse(tab
 
 def test_a_random_network_agrees_with_a_plain_loop():
     rng = np.random.default_rng(0)
+    cuts = {"pm10": 0.2, "pm25": 0.35, "no2": 0.5}
     rows = forecasts(
         *(
-            dict(
-                site=f"{site}",
-                area=f"{site % 7}",
-                pollutant=name,
-                horizon=h,
-                forecast=rng.gamma(2, 30),
-                alert=rng.random() < 0.1,
-            )
+            dict(site=f"{site}", area=f"{site % 7}", pollutant=name, horizon=h, forecast=rng.gamma(2, 30))
+            | dict(probability=round(rng.beta(1, 12), 6), alert_cut=cut)
             for site in range(30)
-            for name in ("pm10", "pm25", "no2")
+            for name, cut in cuts.items()
             for h in (0, 1, 2)
         )
     )
+    rows["alert"] = rows["probability"] >= rows["alert_cut"]
+    by_pollutant = areas(rows, US).set_index(["area", "horizon", "pollutant"]).sort_index()
     table = bulletin(rows.sample(frac=1, random_state=0), US)
     assert len(table) == 21
     for row in table.itertuples():
         own = rows[(rows.area == row.area) & (rows.horizon == row.horizon)]
-        assert (row.aqi, row.alert, row.sites) == (own.aqi.max(), own.alert.any(), own.site.nunique())
+        assert (row.aqi, row.sites) == (own.aqi.max(), own.site.nunique())
+        assert row.alert == (row.probability >= row.alert_cut) >= own.alert.any()
+        filed = by_pollutant.loc[row.area, row.horizon]
+        assert (row.alert, row.probability) == (filed.alert.any(), filed.probability[row.chance_pollutant])
         assert (row.pollutant, row.category) in set(
             own[own.aqi == row.aqi][["pollutant", "category"]].itertuples(False)
         )
@@ -135,7 +171,7 @@ def test_rows_of_store_format_1_and_no_rows_give_a_bulletin():
     assert bulletin(old, US)["warn_category"].tolist() == [SENSITIVE]
     empty = with_outcomes(with_overrides(bulletin(old[:0], US), [overridden("Good")], US), old[:0], US)
     assert len(empty) == len(area_scores(empty, US)) == len(category_scores(empty, US)) == 0
-    assert areas(old[:0], US).empty
+    assert areas(old[:0], US).empty and episodes(empty, US).empty
 
 
 def test_an_override_replaces_only_forecasts_issued_from_its_day_until_it_is_cleared():
@@ -176,7 +212,8 @@ def test_the_model_and_the_forecaster_are_scored_as_by_hand():
     assert table["observed_category"].tolist() == ["Unhealthy", SENSITIVE, "Good", "Good", ""]
     scores = area_scores(table, US).query("by == 'area'").set_index(["days", "method"])
     columns = ["n", "hits", "misses", "false_alarms", "right_category"]
-    assert dict(zip(scores.index, scores[columns].to_numpy().tolist(), strict=True)) == {
+    assert dict(zip(scores.index, scores[columns].fillna(-1).to_numpy().tolist(), strict=True)) == {
+        ("all", "always alert"): [4, 2, 0, 2, -1],
         ("all", "model"): [4, 1, 1, 1, 0.5],
         ("all", "published"): [4, 2, 0, 1, 0.75],
         ("all", "persistence"): [4, 1, 1, 0, 0.5],

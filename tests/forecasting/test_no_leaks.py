@@ -73,7 +73,7 @@ def test_a_backtests_row_is_what_run_as_of_gives(lab, tmp_path):
     )
     assert set(replayed["date"]) == set(pd.date_range("2024-11-01", "2024-12-10").astype(str))
     assert replayed.loc[replayed["site"] == "simulated-0005", "issued"].min() == "2024-11-20"
-    assert {"forecast", "vote", "persistence", "climatology"} == set(
+    assert {"forecast", "vote", "persistence", "climatology", "always alert"} == set(
         pd.read_csv(tmp_path / "scores.csv")["method"]
     )
 

@@ -231,7 +231,7 @@ def bulletin(forecast: DataFrame, **settings: Any) -> DataFrame:
     standard = get_standard(chosen.standard if given else rows["standard"].iloc[0])
     texts = dict.fromkeys(("area", "name", "category", "warn_category"), "")  # A table has null for these.
     rows = rows.fillna(texts).astype({"date": "datetime64[ns]", "issued": "datetime64[ns]", "aqi": "Int64"})
-    table = typed(area_bulletin(rows, standard))
+    table = typed(area_bulletin(rows, chosen.language.advising(standard)))
     return frames.from_tables(cluster, lambda _: table, 1, table.schema)
 
 

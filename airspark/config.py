@@ -7,10 +7,11 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from airspark.air.language import Language, read_language
 from airspark.air.pollutants import Pollutant
-from airspark.air.standards import get_standard
+from airspark.air.standards import Standard, get_standard
 from airspark.errors import InputError
 from airspark.models.settings import Kernel, MlpSettings, Partition, SvmSettings
 from airspark.readers.settings import Affects, ReadSettings
@@ -124,6 +125,7 @@ class Settings(ReadSettings):
     alert_probability: Annotated[Share | dict[Pollutant, Share] | None, Affects.NOTHING] = None
     quantiles: Annotated[tuple[Share, ...], Affects.NOTHING] = Field((), max_length=99)
     areas: Annotated[dict[str, tuple[str, ...]], Affects.NOTHING] = Field(default_factory=dict)
+    language: Annotated[Language, BeforeValidator(read_language), Affects.NOTHING] = Language()
     horizons: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(3, ge=1, le=7)
     issue_hour: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(24, ge=1, le=24)
     hourly: Annotated[bool, Affects.TRAINING] = True
@@ -155,6 +157,11 @@ class Settings(ReadSettings):
             path == each or fnmatch(path, each) or path.startswith(f"{each}/") for each in outlooks
         )
         return in_outlook or super().is_side_table(path)
+
+    @property
+    def published_standard(self) -> Standard:
+        """The standard, with its advice in `language`."""
+        return self.language.advising(get_standard(self.standard))
 
     @property
     def horizon_range(self) -> range:
@@ -213,8 +220,9 @@ def _read_toml(config: str) -> dict[str, Any]:
     for name in ("inputs", "outlook", "pollutants"):
         if isinstance(values.get(name), str):
             values[name] = [values[name]]
-    if str(values.get("standard")).lower().endswith(".toml"):
-        values["standard"] = resolved(values["standard"], folder)
+    for name in ("standard", "language"):
+        if str(values.get(name)).lower().endswith(".toml"):
+            values[name] = resolved(values[name], folder)
     if isinstance(output := values.get("output_tables"), dict) and "path" in output:
         output["path"] = _spark_path(output["path"], folder)
     return values | {name: resolved(values[name], folder) for name in _PATH_SETTINGS if name in values}

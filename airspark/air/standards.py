@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from importlib import resources
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from airspark.air.pollutants import GASES, POLLUTANTS, SPECIES
 DECIMALS = 10  # Values are rounded here, so that 24 hours of 9.1 average 9.1 and not 9.0999...
 JUST_ABOVE = 10.0**-DECIMALS
 _FILES = resources.files("airspark.air") / "standard_files"
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class StandardSection(BaseModel):
@@ -344,21 +345,25 @@ def portable(name_or_path: str) -> str:
         return name_or_path
     if not name_or_path.lower().endswith(".toml"):
         raise ValueError(f"write the path of a .toml file, or one of {', '.join(shipped())}")
-    import fsspec
-
-    try:
-        with fsspec.open(name_or_path, "rb") as file:
-            text = file.read().decode("utf-8-sig")
-    except (OSError, ImportError) as error:
-        raise ValueError(f"cannot read it: {error}") from None
-    standard = _validated(_fields(PurePosixPath(name_or_path).stem, text))
+    standard = validated(Standard, _fields(PurePosixPath(name_or_path).stem, read_text(name_or_path)))
     # Escaped, or the redaction of URLs in a stored config could change the standard's own text.
     return standard.model_dump_json(by_alias=True, exclude_defaults=True).replace("://", ":\\/\\/")
 
 
+def read_text(path: str) -> str:
+    """A user's TOML file, or a ValueError."""
+    import fsspec
+
+    try:
+        with fsspec.open(path, "rb") as file:
+            return file.read().decode("utf-8-sig")
+    except (OSError, ImportError, UnicodeError) as error:
+        raise ValueError(f"cannot read it: {error}") from None
+
+
 @cache
 def _load(text: str) -> Standard:
-    return _validated(json.loads(text) if text.startswith("{") else _shipped_fields(text))
+    return validated(Standard, json.loads(text) if text.startswith("{") else _shipped_fields(text))
 
 
 def _shipped_fields(name: str) -> dict[str, Any]:
@@ -377,9 +382,10 @@ def _fields(name: str, text: str) -> dict[str, Any]:
     return base | {"checked": ""} | fields | {"pollutants": rules}
 
 
-def _validated(fields: dict[str, Any]) -> Standard:
+def validated(kind: type[_Model], fields: dict[str, Any]) -> _Model:
+    """A ValueError names the first key that is wrong."""
     try:
-        return Standard.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         where, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from airspark.air.calendar import to_date
 from airspark.air.daily import SiteSeries
 from airspark.air.plausibility import Review, reviewed
-from airspark.air.standards import POLLUTANTS, get_standard
+from airspark.air.standards import POLLUTANTS
 from airspark.cluster.mapper import Workers
 from airspark.config import Settings, load_settings
 from airspark.console import notice
@@ -188,7 +188,7 @@ def _bulletins(root: str, issues: Sequence[Issue]) -> pd.DataFrame:
 
     store = Store(root)
     manifest, rows = store.require(tables=False), upgraded_rows(_forecasts(root, issues))
-    standard = get_standard(settings_as_trained(store, load_settings(store=root)).standard)
+    standard = settings_as_trained(store, load_settings(store=root)).published_standard
     return with_overrides(bulletin(rows, standard), manifest.overrides, standard)
 
 

@@ -17,6 +17,7 @@ from airspark.publish.files import forecast_json, reporting_area
 from airspark.report.data import ReportData
 from airspark.report.forecast_page import forecast_page
 from airspark.report.headline import all_warnings, print_headline
+from airspark.report.public_page import public_page
 from airspark.store.csv import csv_bytes
 from airspark.store.files import write_bytes
 from airspark.store.manifest import PUBLISHED, Publication
@@ -54,6 +55,7 @@ def publish_report(job: Job, report: ReportData, files: Files, publication: Publ
         "bulletin.csv": csv_bytes(report.bulletin),
         "forecast.json": forecast_json(report),
         "reportingarea.dat": reporting_area(report.bulletin, by_pollutant, report.zones),
+        "public.html": public_page(report).encode(),
         "report.html": forecast_page(report).encode(),
     }
     publication = publication.model_copy(update={"run": job.transaction.run, "files": tuple(files)})

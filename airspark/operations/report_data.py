@@ -130,7 +130,7 @@ def gather_report(
 
     `hourly` has the rows of hourly.csv.
     """
-    standard, hourly = get_standard(settings.standard), pd.DataFrame() if hourly is None else hourly
+    standard, hourly = settings.published_standard, pd.DataFrame() if hourly is None else hourly
     monitors = days.summary.assign(last_date=to_dates(days.summary["last_day"]))
     known_at = hours_issued(to_date(issue_day), settings.issue_hour, hourly)
     hours = _recent_hours(days, known_at)
@@ -153,6 +153,7 @@ def gather_report(
         suspects=days.suspects,
         hourly=hourly,
         recent_hours=hours,
+        language=settings.language,
         open_meteo=settings.weather is not None,
         cams=settings.weather is not None and bool(settings.weather.chemistry),
         data_until=None if pd.isna(newest) else newest.to_pydatetime().replace(tzinfo=run.standard_time),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from airspark.air.language import Language
 from airspark.air.scores import Tally, TrainingRecord, scores, tally
 from airspark.air.standards import Standard
 from airspark.report import words
@@ -127,6 +128,7 @@ class ReportData:
     estimates: pd.DataFrame = field(default_factory=pd.DataFrame)  # the bulletin of areas with no monitor
     zones: Mapping[str, str] = field(default_factory=dict)  # area: the time zone of most of its sites
     data_until: datetime | None = None  # the end of the newest reading, with its offset from UTC
+    language: Language = field(default_factory=Language)  # the public's
     open_meteo: bool = False  # whether the weather came from it
     cams: bool = False  # and chemistry too
 

@@ -38,6 +38,7 @@ COPIES = (
     "hourly.csv",
     "hourly_scores.csv",
     "monitors.csv",
+    "public.html",
     "rejected.csv",
     "report.html",
     "reportingarea.dat",

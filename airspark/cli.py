@@ -24,6 +24,9 @@ models = typer.Typer(no_args_is_help=True, help="List, inspect or roll back the 
 app.add_typer(models, name="models")
 
 Files = Annotated[list[str], Argument(help="Files, folders, globs or URLs of readings.", show_default=False)]
+Readings = Annotated[
+    list[str] | None, Argument(help="Files, folders, globs or URLs. Default: the config's input_tables.")
+]
 Pollutants = Annotated[
     list[str] | None, Option(help=f"One of {', '.join(POLLUTANTS)}. Repeatable; default: all in the data.")
 ]
@@ -59,7 +62,7 @@ def airspark(version: Annotated[bool, Option("--version", help="Show the version
 
 @app.command()
 def run(
-    files: Files,
+    files: Readings = None,
     pollutant: Pollutants = None,
     store: Store = None,
     threshold: Thresholds = None,
@@ -71,12 +74,12 @@ def run(
     from airspark.operations.commands import run
 
     settings = _settings(config, pollutant, threshold, store=store, master=master)
-    raise Exit(run(_absolute(files), settings, as_of))
+    raise Exit(run(_inputs(files, settings), settings, as_of))
 
 
 @app.command()
 def ingest(
-    files: Annotated[list[str] | None, Argument(help="Files, folders, globs or URLs to add.")] = None,
+    files: Readings = None,
     withdraw: Annotated[list[str] | None, Option(metavar="FILE", help="Retract a delivery.")] = None,
     store: Store = None,
     config: Config = None,
@@ -85,9 +88,10 @@ def ingest(
     """Add FILES to the store. A repeat is ignored, and a later value replaces an earlier one."""
     from airspark.operations.ingest import ingest
 
-    if not files and not withdraw:
+    settings = _settings(config, store=store, master=master)
+    if not (files or withdraw or settings.input_tables):
         raise InputError("name the files to ingest, or one to --withdraw")
-    raise Exit(ingest(_absolute(files or []), _settings(config, store=store, master=master), withdraw or []))
+    raise Exit(ingest(_absolute(files or []), settings, withdraw or []))
 
 
 @app.command()
@@ -134,13 +138,17 @@ def nightly(
     store: Store = None,
     threshold: Thresholds = None,
     as_of: Annotated[str, Option(metavar="DATE|TIME|now", help="To catch up on a missed night.")] = "now",
+    accept_loss: Annotated[
+        bool, Option("--accept-loss", help="Follow an input table that has lost most of its rows.")
+    ] = False,
     config: Config = None,
     master: Master = None,
 ) -> None:
     """For a scheduler: ingest the config's inputs, retrain, gate, forecast, verify and publish."""
     from airspark.operations.commands import nightly
 
-    raise Exit(nightly(_settings(config, pollutant, threshold, store=store, master=master), as_of))
+    given = {"store": store, "master": master, "accept_loss": accept_loss or None}
+    raise Exit(nightly(_settings(config, pollutant, threshold, **given), as_of))
 
 
 @app.command()
@@ -242,10 +250,10 @@ def daily(files: Files, pollutant: Pollutants = None, config: Config = None, mas
 
 @app.command()
 def backtest(
-    files: Files,
     first: Annotated[str, Option("--from", metavar="DATE", help="The first day to forecast.")],
     last: Annotated[str, Option("--to", metavar="DATE", help="The last day to forecast.")],
     out: Out,
+    files: Readings = None,
     refit: Annotated[str, Option(metavar="never|Nd", help="Retrain every N days, as in 30d.")] = "never",
     pollutant: Pollutants = None,
     threshold: Thresholds = None,
@@ -258,7 +266,7 @@ def backtest(
 
     settings = _settings(config, pollutant, threshold, master=master)
     with _output(out, *FILES) as folder:
-        backtest_files(_absolute(files), Period.parse(first, last, refit), settings, folder)
+        backtest_files(_inputs(files, settings), Period.parse(first, last, refit), settings, folder)
 
 
 @app.command()
@@ -375,6 +383,12 @@ def _output(out: str, *names: str) -> Iterator[str]:
 
 def _pollutant(name: str) -> str:
     return name.strip().lower().replace(".", "")
+
+
+def _inputs(files: list[str] | None, settings: Settings) -> list[str]:
+    if not (files or settings.input_tables):
+        raise InputError("name the FILES of readings, or a --config with [[input_tables]]")
+    return _absolute(files or [])
 
 
 def _absolute(paths: list[str]) -> list[str]:

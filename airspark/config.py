@@ -3,19 +3,28 @@
 import os
 import re
 import tomllib
+from copy import deepcopy
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
 
 from airspark.air.language import Language, read_language
 from airspark.air.pollutants import Pollutant
 from airspark.air.standards import Standard, get_standard
 from airspark.errors import InputError
 from airspark.models.settings import Kernel, MlpSettings, Partition, SvmSettings
-from airspark.readers.settings import Affects, ReadSettings
-from airspark.urls import canonical
+from airspark.readers.settings import Affects, Mapping, ReadSettings
+from airspark.urls import canonical, without_secrets
 
 Positive = Annotated[float, Field(gt=0)]
 Delay = Annotated[float, Field(ge=0, le=240)]  # hours
@@ -26,6 +35,8 @@ Omission = Literal[
 ]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SECRET_OPTION = re.compile(r"(?i)password|pwd|secret|token|credential|(access|account|api|private)[._]?key")
+_SECRET_IN_URL = re.compile(r"(?i)(?:(?:password|pwd|secret|token)=|//[^/:@]+:(?=[^/]*@)|thin:\w+/)([^&;@]+)")
 _PATH_SETTINGS = ("inputs", "outlook", "sites", "store")
 
 
@@ -82,7 +93,7 @@ class SparkTable(BaseModel):
 
     format: str | None = None
     path: str | None = None
-    options: dict[str, str | int | float | bool] = {}
+    options: dict[str, str | int | float | bool] = Field(default={}, repr=False)
 
     def spark_options(self) -> dict[str, str]:
         def value(found: re.Match) -> str:
@@ -94,9 +105,56 @@ class SparkTable(BaseModel):
 
     def without_secrets(self, text: str) -> str:
         """`text`, with the names of the options' variables in place of their values."""
-        for name in _VARIABLE.findall(str(self.options)):
-            text = text.replace(os.environ.get(name) or "\0", f"${{{name}}}")
+        secrets = {os.environ.get(name, ""): f"${{{name}}}" for name in _VARIABLE.findall(str(self.options))}
+        for name, option in self.options.items():
+            secrets |= dict.fromkeys(_written_secrets(name, str(option)), "${PASSWORD}")
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            text = text.replace(secret, secrets[secret])
         return text
+
+    def explain(self, error: Exception) -> str:
+        """Spark's or a driver's error in one line, with no secret."""
+        lines = [line for line in self.without_secrets(str(error)).splitlines() if line[:1].strip()]
+        causes = [line for line in lines if line.startswith("Caused by")]
+        cause = (causes or [line for line in lines if line.startswith(": ")] or lines or [repr(error)])[0]
+        return re.sub(r"^(Caused by)?: (\w+\.)+", "", cause)
+
+    @field_serializer("options")
+    def _stored(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Settings are kept with each version, but a password that is written in them is not."""
+        secret = [name for name, option in options.items() if _written_secrets(name, str(option))]
+        return options | {name: f"${{AIRSPARK_{re.sub(r'[^A-Z]', '_', name.upper())}}}" for name in secret}
+
+
+def _written_secrets(name: str, option: str) -> list[str]:
+    found = [option] if _SECRET_OPTION.search(name) else _SECRET_IN_URL.findall(option)
+    return [each for each in found if not _VARIABLE.fullmatch(each)]
+
+
+class InputTable(SparkTable):
+    table: str | None = None  # in the catalog
+    where: str | None = None
+    mapping: Mapping | None = None  # from the keys that a `[[formats]]` entry has
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_mapping(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or not (mapping := keys.keys() & Mapping.model_fields):
+            return keys
+        own = {name: value for name, value in keys.items() if name not in mapping}
+        return own | {"mapping": {name: keys[name] for name in mapping}}
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        if bool(self.table) == bool(self.path or self.format):
+            raise ValueError("give a `table`, or a `format` with its `path` or `options`")
+        return self
+
+    @property
+    def name(self) -> str:
+        """What messages and the store call it."""
+        dbtable = str(self.options.get("dbtable", "")).partition("(")[0]  # but not a subquery
+        return without_secrets(self.table or self.path or dbtable or f"the {self.format} table")
 
 
 class OutputTables(SparkTable):
@@ -113,6 +171,8 @@ class Settings(ReadSettings):
     """Everything that a job can be told; docs/configuration.md describes each."""
 
     inputs: Annotated[tuple[str, ...], Affects.ONE_CALL] = ()
+    input_tables: Annotated[tuple[InputTable, ...], Affects.ONE_CALL] = ()
+    accept_loss: Annotated[bool, Affects.ONE_CALL] = False  # of most of a table's rows
     outlook: Annotated[tuple[str, ...], Affects.ONE_CALL] = ()
     outlook_delay: Annotated[Delay | dict[str, Delay] | None, Affects.NOTHING] = None
     outlook_days: Annotated[int | None, Affects.TRAINING] = Field(None, ge=1, le=50 * 365)
@@ -195,6 +255,7 @@ def load_settings(config: str | None = None, **overrides: Any) -> Settings:
         values["thresholds"] = overrides.get("thresholds") or {}
     for name in {"store", *values}.intersection(_PATH_SETTINGS):
         values[name] = resolved(values.get(name, Settings.model_fields["store"].default), os.getcwd())
+    _resolve_tables(values := deepcopy(values), os.getcwd())
     try:
         return Settings(**values)
     except ValidationError as error:
@@ -223,18 +284,24 @@ def _read_toml(config: str) -> dict[str, Any]:
     for name in ("standard", "language"):
         if str(values.get(name)).lower().endswith(".toml"):
             values[name] = resolved(values[name], folder)
-    if isinstance(output := values.get("output_tables"), dict) and "path" in output:
-        output["path"] = _spark_path(output["path"], folder)
+    if isinstance(values.get("input_tables"), dict):
+        values["input_tables"] = [values["input_tables"]]
+    _resolve_tables(values, folder)
     return values | {name: resolved(values[name], folder) for name in _PATH_SETTINGS if name in values}
 
 
-def _spark_path(path: Any, base: str) -> Any:
-    """Hadoop reads these, so a URL keeps its spelling."""
-    return path if ":/" in str(path) else resolved(path, base)
+def _resolve_tables(values: dict[str, Any], base: str) -> None:
+    """Hadoop reads the tables' paths, so a URL keeps its spelling."""
+    inputs = values.get("input_tables")
+    for table in (values.get("output_tables"), *(inputs if isinstance(inputs, list | tuple) else ())):
+        if isinstance(table, dict) and ":/" not in str(table.get("path", ":/")):
+            table["path"] = resolved(table["path"], base)
 
 
 def _explain(problem: Any) -> str:
     name = ".".join(str(part) for part in problem["loc"] if isinstance(part, str) and part != "[key]")
     if problem["type"] == "extra_forbidden":
         return f"unknown setting `{name}`"
+    if name.startswith(("input_tables", "output_tables")):  # Their options may hold a password.
+        return f"setting `{name.replace('.mapping', '')}`: {problem['msg']}"
     return f"setting `{name}` is {problem['input']!r}: {problem['msg']}"

@@ -120,6 +120,12 @@ class DeliveryLog:
         self._append(added.new.values(), read_with)
         return added
 
+    def supersede(self, gone: Collection[str], new: Iterable[Delivery] = (), read_with: str = "") -> None:
+        """Forget the `gone` contents, and so free their parts. A `new` one takes the place of its path's."""
+        arrivals = {each.path: Entry(delivery=each, read_with=read_with) for each in new}
+        kept = [arrivals.pop(e.delivery.path, None) if key in gone else e for key, e in self.entries.items()]
+        self._save({e.delivery.content: e for e in (*kept, *arrivals.values()) if e})
+
     def drop_repeated_days(self, new: Collection[str]) -> None:
         """Of the `new` hashes, keep only the days that differ from what their files held before."""
         self.check(parts_of(revisions.consulted(self.held, new)))
@@ -148,8 +154,8 @@ class DeliveryLog:
         path = resolved(name, os.getcwd())
         contents = map(content_hash, find_sources([path], required=False))
         by_content = [key for key in contents if key in entries]
-        public_path = without_secrets(path)
-        by_path = [key for key, e in entries.items() if e.status == "held" and e.delivery.path == public_path]
+        paths = without_secrets(path), name  # A table's month has a name that is no path.
+        by_path = [key for key, e in entries.items() if e.status == "held" and e.delivery.path in paths]
         by_hash = [key for key in entries if len(name) >= 8 and key.startswith(name)]
         return [entries[key] for key in dict.fromkeys(by_content or by_path[-1:] or by_hash)]
 

@@ -29,6 +29,7 @@ from airspark.store.parts import PartWriter, compact, parts_to_merge
 from airspark.store.readings import Readings
 
 Piece = tuple[int, int] | None
+Pieces = Mapping[Source, Sequence[Piece]]
 Position = tuple[float, float]
 
 MANY_FILES = 500  # so many are merged before they are loaded, or every task would open them all
@@ -98,18 +99,12 @@ class Parser(ABC):
             hashes = cluster.map(_hash_or_none, large, [source.size for source in large])
             pieces |= {source: [None] for source, found in zip(large, hashes, strict=True) if found in known}
 
-        def read(chosen: Sequence[Source], conventions: Mapping[str, str]) -> dict[Source, list[Parsed]]:
-            items = [(source, piece) for source in chosen for piece in pieces[source]]
-            costs = [Parser.cost(source) / len(pieces[source]) for source, _ in items]
-            task = partial(self._task, writer, frozenset(known), conventions)
-            results = iter(cluster.map(task, items, costs, self.label))
-            return {source: [next(results) for _ in pieces[source]] for source in chosen}
-
         earlier = [delivery.conventions for delivery in history]
-        parsed = read(sources, agreed(earlier))
+        parsed = self.read(cluster, pieces, writer, known, agreed(earlier))
         sound = [piece for own in parsed.values() for piece in own if not piece.error]
         shown = agreed([*earlier, *(piece.conventions.shown for piece in sound)])
-        parsed |= read([source for source in sources if _assumed_wrongly(parsed[source], shown)], shown)
+        doubtful = {source: pieces[source] for source in sources if _assumed_wrongly(parsed[source], shown)}
+        parsed |= self.read(cluster, doubtful, writer, known, shown)
 
         read_again = {_content_hash(own) for own in parsed.values() if own[0].formats}
         positions = SitePositions(self.settings, [each for each in history if each.hash not in read_again])
@@ -122,6 +117,21 @@ class Parser(ABC):
             except InputError as error:
                 results.append(Failure(source.public_path, str(error)))
         return results
+
+    def read(
+        self,
+        cluster: Mapper,
+        pieces: Pieces,
+        writer: PartWriter,
+        known: Collection[str],
+        conventions: Mapping,
+    ) -> dict[Source, list[Parsed]]:
+        """What tasks make of each source's `pieces`."""
+        items = [(source, piece) for source in pieces for piece in pieces[source]]
+        costs = [Parser.cost(source) / len(pieces[source]) for source, _ in items]
+        task = partial(self._task, writer, frozenset(known), conventions)
+        results = iter(cluster.map(task, items, costs, self.label))
+        return {source: [next(results) for _ in own] for source, own in pieces.items()}
 
     def parse_table(self, folder: str, name: str, table: pa.Table) -> Parsed:
         """A table in memory, whose parts go under the scratch `folder`."""

@@ -13,7 +13,13 @@ from airspark.ingest.dataset import DailyDataset
 from airspark.ingest.outlooks import update_outlooks
 from airspark.ingest.weather import fetch_weather
 from airspark.operations.gate import count_refusal, gate
-from airspark.operations.ingest import add_changed, commit_deliveries, find_inputs, replace_deliveries
+from airspark.operations.ingest import (
+    add_changed,
+    commit_deliveries,
+    find_inputs,
+    replace_deliveries,
+    update_tables,
+)
 from airspark.operations.issue import issue_forecast
 from airspark.operations.job import Job, Summary, check_records, explain, start
 from airspark.operations.publish import last_publication, publish_and_print
@@ -34,7 +40,7 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
     """Make `patterns` the store's whole input, then train, forecast and report, in one commit."""
     with start("run", settings) as job:
         until = clock.issue_day(as_of, settings)
-        sources = job.log.sources = find_inputs(patterns, settings)
+        sources = job.log.sources = find_inputs(patterns, settings) if patterns else []
         if job.manifest.incremental:
             raise InputError(
                 f"`ingest` or `nightly` has added to {job.store.root}, and `run` would withdraw those "
@@ -134,8 +140,10 @@ def run_night(settings: Settings, as_of: str | None = None, spark: "SparkSession
         raise InputError(
             '`nightly` needs the network\'s time zone in its config, as in timezone = "Europe/Madrid"'
         )
-    if not settings.inputs:
-        raise InputError('`nightly` needs its files in its config, as in inputs = ["/data/inbox"]')
+    if not (settings.inputs or settings.input_tables):
+        raise InputError(
+            '`nightly` needs its files in its config, as in inputs = ["/data/inbox"], or a table'
+        )
     as_of = as_of or "now"
     with start("nightly", settings, spark=spark) as job:
         issue_day = clock.issue_day(as_of, settings)
@@ -162,8 +170,12 @@ def ingest_inputs(job: Job) -> None:
     oldest_first = sorted(found.values(), key=lambda source: (source.modified, source.path))
     for failure in add_changed(job, oldest_first):
         job.set_aside(failure.path, failure.message)
+    problems = update_tables(job)
     if not job.manifest.deliveries and not job.log.broken():
-        raise InputError(f"no readings could be read from {', '.join(job.settings.inputs)}")
+        inputs = [*job.settings.inputs, *(table.name for table in job.settings.input_tables)]
+        raise InputError("\n".join([f"no readings could be read from {', '.join(inputs)}", *problems]))
+    for problem in problems:
+        job.warn(f"A table's readings stay as they were last read: {problem}", stale=True)
     # Committed before training, because a feed may overwrite today's file tomorrow.
     commit_deliveries(job)
 
@@ -248,6 +260,9 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
             job.warn(text)
         job.check(parts_of(job.log.held))
         job.check_outlooks(parts_of(job.archive.held))
+        if settings.input_tables and any(each.table for each in job.log.broken()):
+            for problem in update_tables(job):
+                job.warn(problem, stale=True)
         if accept_loss:
             job.log.give_up()
         sites = len(job.readings.sites)

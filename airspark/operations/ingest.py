@@ -1,9 +1,10 @@
 """The `ingest` command, and the steps by which other commands take in readings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from airspark.config import Settings
-from airspark.console import notice
+from airspark.console import named, notice
 from airspark.errors import InputError
 from airspark.ingest import clock
 from airspark.ingest.log import Added
@@ -15,7 +16,13 @@ from airspark.store.damage import share_in_turn
 from airspark.store.layout import Store
 from airspark.store.manifest import Failure, summary
 from airspark.store.outputs import write_copies
+from airspark.store.parts import PartWriter
 from airspark.urls import without_secrets
+
+if TYPE_CHECKING:
+    from airspark.ingest.input_tables import TableParser
+
+_ACCEPTING = "If its rows are meant to go, run `airspark nightly --accept-loss` once."
 
 
 def ingest(patterns: Sequence[str], settings: Settings, withdraw: Sequence[str] = ()) -> int:
@@ -28,9 +35,11 @@ def ingest(patterns: Sequence[str], settings: Settings, withdraw: Sequence[str] 
         for name in withdraw:
             _withdraw(job, name)
         added = job.log.add(sources, restore=[*map(without_secrets, patterns)])
-        _refuse(added.failures)
+        _refuse([each.message for each in added.failures])
         _take_in(job, added)
-        if job.parsed and not (withdraw or job.summary.repeats or any(each.parts for each in job.parsed)):
+        if not (patterns or withdraw):
+            _refuse(update_tables(job))
+        elif job.parsed and not (withdraw or job.summary.repeats or any(each.parts for each in job.parsed)):
             raise InputError("\n".join(["the files hold nothing that can be used", *summary(job.parsed)]))
         commit_deliveries(job)
         write_copies(job.transaction, {"rejected.csv": csv_bytes(job.readings.rejected())})
@@ -50,13 +59,16 @@ def find_inputs(patterns: Sequence[str], settings: Settings) -> list[Source]:
 
 
 def replace_deliveries(job: Job, sources: Sequence[Source]) -> None:
-    """Make `sources` the whole input. All are parsed afresh, so that nothing earlier bears on the result."""
+    """Make `sources`, or else the tables, the whole input. Nothing earlier bears on how they are parsed."""
     job.log.mark(job.log.entries, status="replaced")
     job.transaction.change(seen={}, outlooks=(), outlooks_seen={})
     job.log.sources = sources
     added = job.log.add(sources)
-    _refuse(added.failures)
+    _refuse([each.message for each in added.failures])
     _take_in(job, added)
+    if not sources:
+        job.log.supersede([key for key, entry in job.log.entries.items() if entry.delivery.table])
+        _refuse(update_tables(job))
     announce(job.readings, job.manifest.deliveries)
 
 
@@ -68,6 +80,52 @@ def add_changed(job: Job, sources: Sequence[Source]) -> list[Failure]:
     added = job.log.add_changed(job.log.sources)
     _take_in(job, added)
     return added.failures
+
+
+def update_tables(job: Job) -> list[str]:
+    """Make the store's months those of the input tables. Returns why any stayed as they were."""
+    names, problems = [], []
+    if job.settings.input_tables:
+        from airspark.ingest.input_tables import table_parsers  # It imports Spark.
+
+        for parser in table_parsers(job.cluster, job.settings):
+            names.append(parser.name)
+            try:
+                problems += _update_table(job, parser)
+            except InputError as error:
+                problems.append(str(error))
+    stored = [entry.delivery for entry in job.manifest.log if entry.delivery.table]
+    dropped = {each.hash: each.table for each in stored if each.table not in names}
+    left = sum(each.size for each in stored if each.table in names)
+    if dropped and _is_loss(job, left, sum(each.size for each in stored if each.table not in names)):
+        problems.append(f"{named(sorted(set(dropped.values())))} is no longer in the config. {_ACCEPTING}")
+    else:
+        job.log.supersede(dropped)
+    return problems
+
+
+def _update_table(job: Job, parser: "TableParser") -> list[str]:
+    stored = {key: entry for key, entry in job.log.entries.items() if entry.delivery.table == parser.name}
+    months = parser.months()
+    now, before = sum(each.size for each in months.values()), sum(e.delivery.size for e in stored.values())
+    if _is_loss(job, now, before):
+        raise InputError(f"{parser.name} has {now:,} rows, and had {before:,}. {_ACCEPTING}")
+    sound = {key for key, e in stored.items() if e.read_with == parser.digest and e.status != "replaced"}
+    sound -= {each.hash for each in job.log.broken()}
+    current = {key for key in months if key in sound or (key in stored and stored[key].status == "withdrawn")}
+    history = [each for each in job.log.held if each.hash in current or each.hash not in stored]
+    changed = [source for key, source in months.items() if key not in current]
+    results = parser.deliveries(changed, PartWriter(job.log.url, job.transaction.run), history)
+    failures = dict(each for each in results if isinstance(each, Failure))
+    new = [each for each in results if not isinstance(each, Failure)]
+    gone = {key for key, e in stored.items() if key not in current and e.delivery.path not in failures}
+    job.log.supersede(gone, new, parser.digest)
+    job.parsed = [*job.parsed, *new]
+    return list(failures.values())[:3]
+
+
+def _is_loss(job: Job, rows: int, rows_before: int) -> bool:
+    return 2 * rows < rows_before and not job.settings.accept_loss
 
 
 def commit_deliveries(job: Job) -> None:
@@ -112,7 +170,7 @@ def _withdraw(job: Job, name: str) -> None:
         notice(f"Withdrew {delivery.path} ({delivery.hash[:12]}).")
 
 
-def _refuse(failures: Iterable[Failure]) -> None:
-    if messages := [failure.message for failure in failures]:
+def _refuse(messages: Sequence[str]) -> None:
+    if messages:
         more = f"\n...and {len(messages) - 3:,} more files" if len(messages) > 3 else ""
         raise InputError("\n".join(messages[:3]) + more)

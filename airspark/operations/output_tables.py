@@ -20,7 +20,7 @@ from airspark.console import notice
 from airspark.errors import AirsparkError
 from airspark.ingest.frames import from_tables
 from airspark.operations.export import ISSUED_TABLES, by_issue_day
-from airspark.operations.job import Job, explain
+from airspark.operations.job import Job
 from airspark.store.manifest import Issue, issues_that_count
 
 _DAY = "issue_day"
@@ -39,7 +39,7 @@ def write_output_tables(job: Job, output: OutputTables) -> None:
         for name in ISSUED_TABLES:
             _write(job, _Destination(job.cluster.spark, output, name), list(by_day), due, is_ours)
     except Exception as error:  # Each catalog and driver has errors of its own.
-        reason = output.without_secrets(explain(error))
+        reason = output.explain(error)
         job.warn(f"The output tables were not written ({reason}). The next run makes up for it.", stale=True)
         return
     issues = (each.model_copy(update={"written": states[each.day]}) for each in job.manifest.issues)

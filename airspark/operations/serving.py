@@ -227,7 +227,7 @@ def _record(
     reviews: tuple[Review, ...],
 ) -> None:
     """Write the recipe beside the arrays."""
-    config = without_secrets(settings.model_dump_json(exclude={"store", "master", "study"}))
+    config = without_secrets(settings.model_dump_json(exclude={"store", "master", "study", "input_tables"}))
     paths = store.filesystem.find(f"{store.path}/{MODELS}/{folder}")
     provenance = Provenance(
         code=_code_version(),

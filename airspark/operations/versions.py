@@ -59,7 +59,7 @@ def settings_as_trained(store: Store, settings: Settings) -> Settings:
         raise InputError(f"the store {store.root} has no model yet: run `airspark train`")
     numbers = sorted(set(manifest.serving.values())) or [manifest.versions[-1].number]
     trained = {number: _nearest_provenance(store, manifest, number) for number in numbers}
-    given = settings.model_dump(mode="json", include={"store", *settings.model_fields_set})
+    given = {name: getattr(settings, name) for name in ("store", *settings.model_fields_set)}
     thresholds = {
         name: trained[number].models[name]["threshold"]
         for name, number in manifest.serving.items()

@@ -16,6 +16,7 @@ from airspark.console import notice
 from airspark.errors import InputError
 from airspark.ingest.clock import Period
 from airspark.ingest.dataset import DailyDataset, build_days
+from airspark.ingest.input_tables import read_tables
 from airspark.ingest.parse import read_sources
 from airspark.ingest.weather import fetch_weather
 from airspark.publish.bulletin import bulletin
@@ -91,7 +92,11 @@ def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, 
     """Write FILES to `out`."""
     sources, standard = find_sources(patterns), get_standard(settings.standard)
     with connect(settings.master) as cluster, scratch_in(out) as scratch:
-        readings = read_sources(cluster, sources, f"{scratch}/readings", settings)
+        folder = f"{scratch}/readings"
+        if patterns:
+            readings = read_sources(cluster, sources, folder, settings)
+        else:
+            readings = read_tables(cluster, folder, settings)
         for warning in fetch_weather(readings, settings, day_number(period.last), day_number(period.first)):
             notice(warning)
         days = build_days(cluster, readings, settings, f"{scratch}/days")

@@ -59,6 +59,7 @@ class Delivery(RowCounts):
     positions: dict[str, tuple[float, float]] = Field(default_factory=dict)
     base: str = ""  # the hash of the delivery before it from the same file,
     repeats: list[tuple[int, int]] = Field(default_factory=list)  # and the days that are left to that one
+    table: str = ""  # the input table of which it is a month; its `size` is then in rows
 
     @property
     def content(self) -> str:

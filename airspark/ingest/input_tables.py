@@ -1,0 +1,202 @@
+"""`[[input_tables]]`: keeping the store's readings the same as those of a table that Spark can read.
+
+A table is a state, and each of its months is one delivery. Spark counts and hashes every month's rows, and
+only the months that differ from the store's are brought to Python. They take the place of the old ones.
+"""
+
+import hashlib
+import pickle
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from airspark.cluster.dispatch import Cluster
+from airspark.config import InputTable, Settings
+from airspark.console import notice
+from airspark.errors import InputError, keeping_interrupts
+from airspark.ingest.parse import Parsed, ReadingsParser, announce
+from airspark.readers.formats.mapped import applies, named_columns
+from airspark.readers.formats.plain import STAMP
+from airspark.readers.layout import Header
+from airspark.readers.settings import Affects
+from airspark.readers.sources import Source
+from airspark.readers.tables import ArrowTable, reading
+from airspark.readers.timeformat import Conventions
+from airspark.store.manifest import Delivery, Failure
+from airspark.store.parts import LOAD_ROWS, PartWriter
+from airspark.store.readings import Readings
+
+_MONTH = "airspark_month"
+_TIME_TYPES = ("date", "timestamp", "timestamp_ntz")
+_NESTED_TYPES = ("array", "map", "struct", "binary", "variant")
+
+
+class TableParser(ReadingsParser):
+    """One table. A month is a `Source` whose size is its number of rows."""
+
+    def __init__(self, cluster: Cluster, name: str, table: InputTable, settings: Settings) -> None:
+        formats = (table.mapping,) if table.mapping else settings.formats
+        super().__init__(settings.model_copy(update={"formats": formats}))
+        self.cluster, self.name, self.table = cluster, name, table
+        self.digest = self.settings.digest(Affects.PARSING)
+        self._months: dict[Source, tuple[object, str]] = {}  # each one's key in Spark, and its hash
+
+    def months(self) -> dict[str, Source]:
+        """By the hash of their rows, in order."""
+        with self._plain_errors():
+            rows = self._rows
+            # Spark's hash skips nulls, so a value that moves to another column would go unseen.
+            gaps = [F.when(_column(name).isNull(), at) for at, name in enumerate(rows.columns)]
+            row_hash = F.shiftright(F.xxhash64("*", *gaps), 24)  # so that the sum cannot overflow
+            totals = rows.groupBy(self._month().alias(_MONTH)).agg(F.count("*"), F.sum(row_hash)).collect()
+        for month, count, total in sorted(totals, key=lambda row: str(row[0])):
+            if month is None:
+                notice(f"{self.name}: {count:,} rows have no time, and are left out.")
+                continue
+            source = Source(f"{self.name}, {str(month)[:7]}", count, time.time())
+            content = f"{source.path} {rows.dtypes} {count} {total}"
+            self._months[source] = month, hashlib.sha256(content.encode()).hexdigest()
+        return {content: source for source, (_, content) in self._months.items()}
+
+    def deliveries(
+        self, months: Sequence[Source], writer: PartWriter, history: Sequence[Delivery] = ()
+    ) -> list[Delivery | Failure]:
+        with self._plain_errors():
+            results = self.parse(self.cluster, months, writer, history=history)
+        own = {"table": self.name}
+        return [each if isinstance(each, Failure) else each.model_copy(update=own) for each in results]
+
+    def read(self, _: object, months: Mapping, writer: PartWriter, __: object, conventions: Mapping) -> dict:
+        if not months:
+            return {}
+        sources = {self._months[source][0]: source for source in months}
+        rows, (first, *_) = self._rows, self._time_columns
+        if (kind := dict(rows.dtypes)[first]) in _TIME_TYPES:  # A database or a partition can apply this.
+            start = F.lit(str(min(map(str, sources)))).cast(kind)
+            rows = rows.where((_column(first) >= start) | _column(first).isNull())
+        rows = rows.withColumn(_MONTH, self._month()).where(F.col(_MONTH).isin(*sources))
+        tasks = min(len(sources), sum(source.size for source in months) // LOAD_ROWS + self.cluster.cores)
+        rows = rows.repartition(tasks, _MONTH).sortWithinPartitions(*map(_column, self._time_columns))
+        task = partial(_parse_months, ReadingsParser(self.settings), self.name, writer, conventions, sources)
+        notice(f"Reading {len(sources):,} changed month{'s' * (len(sources) > 1)} of {self.name}...")
+        parsed = dict(pickle.loads(row[0]) for row in rows.mapInArrow(task, "result binary").collect())
+        if len(parsed) < len(sources):
+            raise InputError("rows were deleted while it was being read")
+        for source, own in parsed.items():
+            own.digests = [self._months[source][1]]
+        return {source: [own] for source, own in parsed.items()}
+
+    @cached_property
+    def _rows(self) -> DataFrame:
+        table, reader = self.table, self.cluster.spark.read
+        if table.format == "jdbc":
+            # Otherwise a column with no zone follows this machine's. Spark 3 cannot tell the two kinds apart.
+            reader.options(fetchsize=10_000, preferTimestampNTZ=self.cluster.spark.version >= "4")
+        reader.options(**table.spark_options())
+        rows = reader.table(table.table) if table.table else reader.load(table.path, table.format)
+        rows = rows.where(table.where) if table.where else rows
+        return rows.drop(*(name for name, kind in rows.dtypes if kind.startswith(_NESTED_TYPES)))
+
+    @cached_property
+    def _time_columns(self) -> list[str]:
+        """Those that tell a row's month. A poor choice costs time, but changes no reading."""
+        header = Header(self.name, self._rows.columns)
+        for mapping in self.settings.formats:
+            missing = [name for name in named_columns(mapping) if not header.has(name)]
+            if missing and self.table.mapping:
+                raise InputError(
+                    f"it has no column {missing[0]!r}; its columns are {', '.join(header.names)}"
+                )
+            if not missing and applies(mapping, self.name):
+                return [header.names[at] for at in header.positions(mapping.time[:1])]
+        published = [name for name in header.names if "date" in name.lower() or "start" in name.lower()]
+        found = header.positions(["date", STAMP]) or header.positions(["year", *published])[:1]
+        return [header.names[at] for at in found or [0]]
+
+    def _month(self) -> Column:
+        """The first day of a row's month. Of a text that is no ISO date, its year."""
+        kinds, names = dict(self._rows.dtypes), self._time_columns
+        if all(kinds[name] in _TIME_TYPES for name in names):
+            return F.trunc(F.coalesce(*(_column(name).cast("date") for name in names)), "month")
+        text = F.coalesce(*(_column(name).cast("string") for name in names))
+        return F.regexp_extract(text, r"^\d{4}(-\d\d)?|(19|20)\d\d", 0)
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            with keeping_interrupts():
+                yield
+        except (
+            Exception
+        ) as error:  # Each catalog and driver has errors of its own, which may quote an option.
+            reason = self.table.explain(error)
+            raise InputError(f"{self.name} cannot be read: {reason}") from None
+
+
+def table_parsers(cluster: Cluster, settings: Settings) -> Iterator[TableParser]:
+    """A table keeps its name in the store when its `where` or its connection changes."""
+    names = [table.name for table in settings.input_tables]
+    for at, (name, table) in enumerate(zip(names, settings.input_tables, strict=True)):
+        number = names[: at + 1].count(name)
+        yield TableParser(cluster, name if number == 1 else f"{name} ({number})", table, settings)
+
+
+def read_tables(cluster: Cluster, folder: str, settings: Settings) -> Readings:
+    """The tables' readings, kept under the scratch `folder`. A bad table is an error."""
+    deliveries = []
+    for parser in table_parsers(cluster, settings):
+        for result in parser.deliveries([*parser.months().values()], PartWriter(folder, durable=False)):
+            if isinstance(result, Failure):
+                raise InputError(result.message)
+            deliveries.append(result)
+    readings = Readings(folder, deliveries, settings)
+    announce(readings, deliveries)
+    return readings
+
+
+def _column(name: str) -> Column:
+    """A name such as `PM2.5` is no path into a structure."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def _parse_months(
+    parser: ReadingsParser,
+    name: str,
+    writer: PartWriter,
+    conventions: Mapping[str, str],
+    sources: Mapping[object, Source],
+    batches: Iterable[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    """On an executor. A month that has shrunk since it was counted gives no result."""
+    if not (received := list(batches)):
+        return
+    table = pa.Table.from_batches(received)
+    for month in table[_MONTH].unique():
+        source, rows = sources[month.as_py()], table.filter(pc.field(_MONTH) == month).drop_columns(_MONTH)
+        parsed = Parsed(conventions=Conventions(conventions))
+        try:
+            with reading(source.path):
+                frames = list(parser.frames(name, _tables(name, rows), parsed))
+            parsed.parts = writer.write(frames)
+        except InputError as error:
+            parsed.error = str(error)
+        if len(rows) >= source.size:
+            yield pa.record_batch({"result": [pickle.dumps((source, parsed))]})
+
+
+def _tables(name: str, rows: pa.Table) -> list[ArrowTable]:
+    """In the plain layout an hour has a `time`, and a daily value only a `date`."""
+    # Spark labels an instant with the session's zone, which says nothing of where the sites are.
+    in_utc = pa.timestamp("us", "UTC")
+    fields = [each.with_type(in_utc) if getattr(each.type, "tz", None) else each for each in rows.schema]
+    kinds = [rows := rows.cast(pa.schema(fields))]
+    if {"time", "date"} <= set(rows.column_names):
+        is_daily = pc.field("time").is_null()
+        kinds = [rows.filter(~is_daily), rows.filter(is_daily).drop_columns("time")]
+    return [ArrowTable(name, each) for each in kinds if len(each)]

@@ -15,6 +15,7 @@ from typer import Argument, Exit, Option
 
 from airspark import __version__
 from airspark.air.pollutants import POLLUTANTS
+from airspark.cluster import prefer_installed_pyspark
 from airspark.config import Settings, load_settings, resolved
 from airspark.console import notice
 from airspark.errors import AirsparkError, InputError, keeping_interrupts
@@ -347,6 +348,7 @@ def rollback(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(100_000)  # At the default, collections take a fifth of the time of the imports.
+    prefer_installed_pyspark()
     # Otherwise py4j prints the traceback of an interrupt through the root logger.
     logging.getLogger().addHandler(logging.NullHandler())
     try:

@@ -2,18 +2,14 @@
 
 import gc
 import runpy
-import sys
 from importlib import import_module
 
+from airspark.cluster import prefer_installed_pyspark
+
 if __name__ == "__main__":
-    # Spark puts its own zipped copy first, which has no bytecode and is compiled anew by every process.
-    sys.path.sort(key=lambda entry: entry.endswith((".zip", ".jar")))
+    prefer_installed_pyspark()
     gc.disable()
-    for module in (
-        "pyspark.worker",
-        "airspark.spark.train",
-        "airspark.spark.forecast",
-    ):
+    for module in ("pyspark.worker", "airspark.spark.train", "airspark.spark.forecast"):
         import_module(module)
     gc.freeze()  # A worker collects garbage after every task.
     gc.enable()

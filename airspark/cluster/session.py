@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 import pyspark
+from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -20,6 +21,18 @@ from airspark.cluster.dispatch import Cluster
 from airspark.errors import AirsparkError, InputError
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(,\d+)?\])?|yarn|(spark|k8s)://.+")
+_ONE_MACHINE = {
+    # Keep freed arrays for reuse: fresh pages from the kernel cost more than the arithmetic on them.
+    "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
+    "spark.executorEnv.MALLOC_TOP_PAD_": str(32 * 2**20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "spark.python.daemon.module": "airspark.cluster.daemon",
+    "spark.shuffle.compress": "false",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.shuffle.partitions": str(os.cpu_count() or 1),
+}
 NO_JAVA = (
     "Spark needs Java 17 or newer: install it with `sudo apt install default-jre-headless` "
     "or `brew install openjdk@17`, or set JAVA_HOME."
@@ -49,14 +62,23 @@ def lasting_session(master: str | None = None) -> SparkSession:
 
 def _start(master: str | None) -> SparkSession:
     if "PYSPARK_GATEWAY_PORT" in os.environ:
-        spark = SparkSession.builder.getOrCreate()
-        if not spark.conf.get("spark.log.level", None):
-            spark.sparkContext.setLogLevel("WARN")
-        return spark
+        return _submitted()
     master = master or os.environ.get("SPARK_REMOTE") or "local[*]"
     if master.startswith("sc://"):
         return SparkSession.builder.remote(master).getOrCreate()
     return _launch(master)
+
+
+def _submitted() -> SparkSession:
+    """The JVM is running already. On one machine the workers are tuned, but the user's settings stand."""
+    SparkContext._ensure_initialized()
+    given, defaults = SparkConf(), {"spark.log.level": "WARN"}
+    if given.get("spark.master", "").startswith("local"):
+        # The daemon starts before Spark has handed out the files of --py-files.
+        paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
+        defaults |= _ONE_MACHINE | {"spark.executorEnv.PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    unset = {name: value for name, value in defaults.items() if not given.contains(name)}
+    return SparkSession.builder.config(map={**unset}).getOrCreate()
 
 
 def _launch(master: str) -> SparkSession:
@@ -107,15 +129,7 @@ def local_settings(java: str) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraJavaOptions": shlex.join(options),
-        # Keep freed arrays for reuse: fresh pages from the kernel cost more than the arithmetic on them.
-        "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-        "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
-        "spark.executorEnv.MALLOC_TOP_PAD_": str(32 * 2**20),
-        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
-        "spark.python.daemon.module": "airspark.cluster.daemon",
-        "spark.sql.adaptive.enabled": "false",
-        "spark.sql.artifact.isolation.enabled": "false",
-        "spark.sql.shuffle.partitions": str(os.cpu_count() or 1),
+        **_ONE_MACHINE,
         "spark.ui.enabled": "false",
     }
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from airspark.models.partitions import PartitionModel
 from airspark.spark.model import Model
-from airspark.store.files import files_under, read_table, write_table
+from airspark.store.files import files_under, open_new, read_bytes, read_table, write_table
 
 _ARRAYS = ("support", "coef", "intercept", "weight")
 _NUMBERS = ("window", "target", "first_day", "last_day", "unconverged")
@@ -30,14 +30,16 @@ def save_svms(url: str, models: Sequence[PartitionModel]) -> None:
     columns = {name: [getattr(model, name) for model in models] for name in ("site", *_NUMBERS)}
     columns["features"] = [model.support.shape[1] for model in models]
     columns |= {name: [getattr(model, name).tobytes() for model in models] for name in _ARRAYS}
-    _write(url, pa.table(columns, _SCHEMA), durable=False)
+    with open_new(url, durable=False) as file, pa.ipc.new_stream(file, _SCHEMA) as stream:
+        stream.write(pa.table(columns, _SCHEMA))
 
 
 def gather_svms(folder: str, url: str) -> int:
     """Join what the tasks saved in `folder`. Returns how many SVMs stopped at the step limit."""
-    pieces = [read_table(piece) for piece in files_under(folder) if piece.endswith(".parquet")]
+    saved = (piece for piece in files_under(folder) if not piece.endswith(".tmp"))
+    pieces = [pa.ipc.open_stream(read_bytes(piece)).read_all() for piece in saved]
     table = pa.concat_tables([_SCHEMA.empty_table(), *pieces]).sort_by(_ORDER)
-    _write(url, table, durable=True)
+    write_table(url, table, compression="lz4", use_dictionary=False, write_statistics=False)
     return int(table["unconverged"].to_numpy().sum())
 
 
@@ -66,11 +68,6 @@ def exported_svms(model: Model) -> Iterator[pa.Table]:
                 **{name: _as_lists([getattr(each, name) for each in svms]) for name in _ARRAYS},
             }
             yield pa.table(columns, schema=EXPORTED)
-
-
-def _write(url: str, table: pa.Table, durable: bool) -> None:
-    compression = "lz4" if durable else "none"
-    write_table(url, table, durable, compression=compression, use_dictionary=False, write_statistics=False)
 
 
 def _as_lists(arrays: list[np.ndarray]) -> pa.ListArray:

@@ -146,7 +146,7 @@ def _keep_and_vote(context: TrainContext, region: str, models: list[PartitionMod
     settings, task = context.settings, TaskContext.get()
     assert task
     final = [model for model in models if model.fold == NO_FOLD]
-    save_svms(f"{context.svm_folder(region)}/{task.partitionId()}.parquet", final)
+    save_svms(f"{context.svm_folder(region)}/{task.partitionId()}.arrow", final)
     held_out = restore(svms.HeldOutQueries, "held_out", context.read(region, "svms"))
     may_vote = partial(held_out.may_vote, settings.horizons)
     # Their members' mean is much quicker to apply, and votes nearly alike.

@@ -99,7 +99,8 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Not `load_overload`, which first spends half a second on what only a compilation needs.
+            return self._load_overload(sig, target_context)
         except Exception:  # A damaged pickle can raise anything. Without the index, all is compiled anew.
             with suppress(OSError):
                 self.flush()

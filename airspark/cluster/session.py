@@ -22,6 +22,8 @@ from airspark.errors import AirsparkError, InputError
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(,\d+)?\])?|yarn|(spark|k8s)://.+")
 _ONE_MACHINE = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
     # Keep freed arrays for reuse: fresh pages from the kernel cost more than the arithmetic on them.
     "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
@@ -126,8 +128,6 @@ def find_java() -> str | None:
 def local_settings(java: str) -> dict[str, str]:
     options = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", *_class_sharing(Path(java).resolve())]
     return {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraJavaOptions": shlex.join(options),
         **_ONE_MACHINE,
         "spark.ui.enabled": "false",

@@ -10,6 +10,7 @@ NAMES = (
     "national",
     "ingest",
     "nightly",
+    "history",
     "scale",
     "commands",
     "updates",

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from airspark.simulation.network import Network
-from benchmarks.processes import airspark, measure
+from benchmarks.processes import airspark, measure, spark_submit
 from benchmarks.timing import print_table
 
 PEER = "mlforecast with LightGBM, no Spark"
+TUNED, TREES = "LightGBM with weather and neighbours, no Spark", 100
 
 
 def write_files(network: Network, history: Path, tonight: Path) -> pd.DataFrame:
@@ -47,13 +48,24 @@ def main(repeats: int = 3, sites: int = 2000) -> None:
         )
         steps = {
             PEER: ([sys.executable, "-m", "benchmarks.national_peer", theirs, history], theirs, first),
+            TUNED: (
+                [sys.executable, "-m", "benchmarks.national_tuned", theirs, TREES, history],
+                theirs,
+                first,
+            ),
+            "First run by spark-submit": (
+                spark_submit("run", history, "--store", f"{store}-2"),
+                Path(f"{store}-2", "forecast.csv"),
+                first,
+            ),
             "First run": (airspark("run", history, "--config", config), ours, first),
             "The next night": (airspark("nightly", *night), ours, second),
             "`forecast` alone": (airspark("forecast", *night), ours, second),
         }
         costs, errors = {name: [] for name in steps}, {}
         for _ in range(repeats):
-            shutil.rmtree(store, ignore_errors=True)
+            for folder in (store, f"{store}-2"):
+                shutil.rmtree(folder, ignore_errors=True)
             for name, (command, output, observed) in steps.items():
                 costs[name].append(measure(command))
                 errors[name] = (

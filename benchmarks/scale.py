@@ -17,6 +17,7 @@ from benchmarks.timing import print_table
 
 # Sites, years and whether they are daily. Hourly ones have an outlook. The largest need 30 GB of disk.
 SIZES = {
+    "2,000 sites, 1 year, daily": (2000, 1, True),
     "2,000 sites, 10 years, daily": (2000, 10, True),
     "20,000 sites, 10 years, daily": (20_000, 10, True),
     "200 sites, 3 years, hourly, with an outlook": (200, 3, False),

@@ -9,7 +9,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from airspark.air.calendar import overlap
 from airspark.air.grid import Grid, Panel
-from airspark.store.files import write_bytes
+from airspark.store.files import read_bytes, write_bytes
 
+_TILES_KEPT = 24  # of an object store, in memory
 SPAN_DAYS = 256
 
 # The table's layers. SERIES has the readings as they came, and the others derive from it or the outlooks.
@@ -155,7 +156,7 @@ class Tiles:
     def _bytes(self, tile: Tile) -> pa.Buffer:
         filesystem, path = self._location
         if not isinstance(filesystem, LocalFileSystem):
-            return pa.py_buffer(filesystem.cat_file(f"{path}/{tile.name}"))
+            return _fetched(f"{self.folder}/{tile.name}")
         with pa.memory_map(f"{path}/{tile.name}") as file:
             return file.read_buffer()
 
@@ -184,6 +185,12 @@ class Tiles:
         name = f"{self.prefix}-{key.layer}-{uuid.uuid4().hex}.arrow"
         write_bytes(f"{self.folder}/{name}", content, durable=False)
         self.files[key] = Tile(name, content.size, _checksum(content))
+
+
+@lru_cache(maxsize=_TILES_KEPT)
+def _fetched(url: str) -> pa.Buffer:
+    """A tile never changes, and a task reads it several times: for its own sites, a halo and the hours."""
+    return pa.py_buffer(read_bytes(url))
 
 
 def _as_batch(columns: Grid) -> pa.RecordBatch | None:

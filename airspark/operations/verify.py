@@ -25,8 +25,8 @@ from airspark.operations.versions import settings_as_trained
 from airspark.publish.bulletin import bulletin, with_overrides
 from airspark.publish.scores import Scorecard
 from airspark.readers.settings import Affects
-from airspark.report.backtest import verification_page
 from airspark.report.data import RECENT_DAYS
+from airspark.report.score_page import score_page
 from airspark.store.daily_index import DailyCache, Index
 from airspark.store.files import read_table, scratch_in, write_bytes
 from airspark.store.layout import Store
@@ -41,6 +41,7 @@ FILES = (
     "area_scores.csv",
     "category_scores.csv",
     "episodes.csv",
+    "hourly_scores.csv",
     "report.html",
 )
 
@@ -115,17 +116,23 @@ def verify_hours(job: Job, days: DailyDataset) -> pd.DataFrame:
     """The scores of the last RECENT_DAYS of hours. A day keeps those that are scored, and its last."""
     issues, latest = job.manifest.issues, job.manifest.issues[-1]
     counted = issues_that_count([each for each in issues if each.day >= latest.day - RECENT_DAYS])
-    kept = [each for each in counted if has_hours(job.manifest, each)]
-    # Of a day's issues, the last that was made from its earliest hour is verified.
-    by_day = {each.day: each for each in sorted(kept, key=lambda each: -(each.hours_delay or 0))}
-    needed = {each.run for each in (*by_day.values(), latest)}
+    verified = _hours_that_count(job.manifest, counted)
+    needed = {each.run for each in (*verified, latest)}
     let_go = {each.run for each in issues if each.day == latest.day} - needed
     issues = tuple(
         each.model_copy(update={"hours_delay": None}) if each.run in let_go else each for each in issues
     )
     job.transaction.change(issues=issues)
-    earlier = [each for each in by_day.values() if each.day < latest.day]
-    return hourly_scores(map(hourly_tally, _hours_with_observations(job, days, earlier, latest.day)))
+    earlier = [each for each in verified if each.day < latest.day]
+    span = range(latest.day - RECENT_DAYS, latest.day + 1)
+    return hourly_scores(_hour_tallies(job.store, job.settings, days, earlier, span))
+
+
+def _hours_that_count(manifest: Manifest, issues: Sequence[Issue]) -> list[Issue]:
+    """Of a day's issues, the last that was made from its earliest hour."""
+    kept = [each for each in issues if has_hours(manifest, each)]
+    kept.sort(key=lambda each: -(each.hours_delay or 0))
+    return list({each.day: each for each in kept}.values())
 
 
 def has_hours(manifest: Manifest, issue: Issue) -> bool:
@@ -136,22 +143,22 @@ def read_hours(store: Store, issue: Issue) -> pd.DataFrame:
     return read_table(store.url(issue.hours_path)).to_pandas()
 
 
-def _hours_with_observations(
-    job: Job, days: DailyDataset, issues: Sequence[Issue], issue_day: int
+def _hour_tallies(
+    store: Store, settings: Settings, days: DailyDataset, issues: Sequence[Issue], span: range
 ) -> Iterator[pd.DataFrame]:
-    """Each issue's rows up to the end of `issue_day`, by pollutant, beside the readings as they are now."""
-    if not issues:
+    """Each issue's hours on the days of `span`, by pollutant, against the readings as they are now."""
+    if not (issues := [each for each in issues if each.day < span.stop and each.last_day >= span.start]):
         return
-    sites, standard = pd.Index(days.summary["site"].unique()), get_standard(job.settings.standard)
-    span = range(issue_day - RECENT_DAYS, issue_day + 1)
-    wanted = {f"{pollutant}.hours" for pollutant in days.pollutants(job.settings)}
+    sites, standard = pd.Index(days.summary["site"].unique()), get_standard(settings.standard)
+    wanted = {f"{pollutant}.hours" for pollutant in days.pollutants(settings)}
     panel = days.grids.panel(list(sites), span, wanted.__contains__)
     for issue in issues:
-        for pollutant, rows in of_standard(read_hours(job.store, issue), standard).groupby("pollutant"):
+        for pollutant, rows in of_standard(read_hours(store, issue), standard).groupby("pollutant"):
             site = sites.get_indexer(rows["site"])
             hour = rows["time"].to_numpy().astype("datetime64[h]").astype(np.int64) - span.start * 24
-            known = (site >= 0) & (hour < len(span) * 24)
-            yield rows[known].assign(observed=hours_of(panel, pollutant)[site[known], hour[known]])
+            known = (site >= 0) & (hour >= 0) & (hour < len(span) * 24)
+            observed = hours_of(panel, pollutant)[site[known], hour[known]]
+            yield hourly_tally(rows[known].assign(observed=observed))
 
 
 def verify_period(settings: Settings, period: Period, out: str) -> None:
@@ -161,7 +168,7 @@ def verify_period(settings: Settings, period: Period, out: str) -> None:
     """
     store = Store(settings.store)
     settings, manifest = settings_as_trained(store, settings), store.require()
-    standard, first, last = get_standard(settings.standard), day_number(period.first), day_number(period.last)
+    standard, first, last = settings.published_standard, day_number(period.first), day_number(period.last)
     nothing = f"the store issued no forecast for {period.first} to {period.last}"
     card, left_out = Scorecard(standard), 0
     issues = [
@@ -178,15 +185,21 @@ def verify_period(settings: Settings, period: Period, out: str) -> None:
             left_out += len(issued) - len(rows)
             if len(rows):
                 card.add(rows, with_overrides(bulletin(rows, standard), manifest.overrides, standard))
+        hourly = _hours_that_count(manifest, issues)
+        for start in range(first, last + 1, RECENT_DAYS):
+            month = range(start, min(start + RECENT_DAYS, last + 1))
+            card.hour_tallies += _hour_tallies(store, settings, days, hourly, month)
     if left_out:
         notice(
             f"Left out {left_out:,} forecasts that were issued under another standard than {standard.name}."
         )
     if not card.bulletins:
         raise InputError(nothing)
-    page = verification_page(f"{period.first} to {period.last}, {standard.title}", *card.publish(out))
+    tables, when = card.publish(out), f"{period.first} to {period.last}"
+    page = score_page("Verification", when, [store.root], settings, card.total, tables, days.simulated)
     write_bytes(f"{out}/report.html", page.encode())
-    notice(f"Wrote {', '.join(FILES)} to {out}")
+    written = [name for name in FILES if card.hour_tallies or name != "hourly_scores.csv"]
+    notice(f"Wrote {', '.join(written)} to {out}")
 
 
 def _observed_days(store: Store, manifest: Manifest, settings: Settings, scratch: str) -> DailyDataset:

@@ -6,13 +6,13 @@ The input is a bulletin with its outcomes. Rows without an observation are not s
 import numpy as np
 import pandas as pd
 
-from airspark.air.scores import ALWAYS, Tally, alert_scores, merge, outcomes, scores, tally
+from airspark.air.scores import ALWAYS, Tally, alert_scores, hourly_scores, merge, outcomes, scores, tally
 from airspark.air.standards import Standard
 from airspark.console import notice
 from airspark.publish.bulletin import KEYS, highest, with_outcomes
 from airspark.report import words
 from airspark.store.csv import csv_bytes
-from airspark.store.files import write_bytes
+from airspark.store.files import remove, write_bytes
 
 _KEYS = ["days", "by", "area", "horizon", "method"]
 _NEXT_DAY = "by == 'horizon' and horizon == 1"
@@ -24,32 +24,45 @@ class Scorecard:
     """The scores of a period, whose forecasts are added a few issue days at a time."""
 
     total: Tally
-    episodes: pd.DataFrame  # once published
 
     def __init__(self, standard: Standard) -> None:
         self.standard = standard
         self.bulletins: list[pd.DataFrame] = []
+        self.hour_tallies: list[pd.DataFrame] = []
 
     def add(self, rows: pd.DataFrame, bulletin: pd.DataFrame) -> None:
         """Forecast rows with `observed`, and the bulletin that was made of them."""
         self.total = merge([self.total, tally(rows)]) if self.bulletins else tally(rows)
         self.bulletins.append(with_outcomes(bulletin, rows, self.standard))
 
-    def publish(self, out: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-        """Write the files and print the next day's scores. Returns those by site, area and category."""
+    def publish(self, out: str) -> dict[str, pd.DataFrame]:
+        """Write the files and print the next day's scores. Returns the files' rows, by name."""
         bulletin = pd.concat([*filter(len, self.bulletins)] or self.bulletins).sort_values(KEYS)
         sites = scores(self.total)
         areas, categories = area_scores(bulletin, self.standard), category_scores(bulletin, self.standard)
         tables = {"scores": sites, "bulletin": bulletin, "area_scores": areas, "category_scores": categories}
-        self.episodes = tables["episodes"] = episodes(bulletin, self.standard)
+        tables["episodes"] = episodes(bulletin, self.standard)
         for name, table in tables.items():
             write_bytes(f"{out}/{name}.csv", csv_bytes(table))
         _print_scores(sites, areas)
-        if len(warned := self.episodes["warned"]):
+        if len(warned := tables["episodes"]["warned"]):
             notice(
                 f"{words.count(len(warned), 'episode')}: {(warned >= 1).sum():,} had a day's notice or more."
             )
-        return sites, areas, categories
+        return tables | {"hourly_scores": self._publish_hours(f"{out}/hourly_scores.csv")}
+
+    def _publish_hours(self, path: str) -> pd.DataFrame:
+        table = hourly_scores(self.hour_tallies)
+        if self.hour_tallies:
+            write_bytes(path, csv_bytes(table))
+        else:
+            remove(path)  # an earlier run's
+        for row in table[table["lead"].isna()].itertuples():
+            notice(
+                f"{row.pollutant}, hour by hour: MAE {row.mae:.4g} {row.unit}, against "
+                f"{row.persistence_mae:.4g} for the same hour yesterday."
+            )
+        return table
 
 
 def episodes(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:

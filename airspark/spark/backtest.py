@@ -7,8 +7,7 @@ from functools import cache
 import pandas as pd
 
 from airspark.air.calendar import day_number
-from airspark.air.scores import hourly_scores, hourly_tally
-from airspark.air.standards import get_standard
+from airspark.air.scores import hourly_tally
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.session import connect
 from airspark.config import Settings
@@ -22,7 +21,7 @@ from airspark.ingest.weather import fetch_weather
 from airspark.publish.bulletin import bulletin
 from airspark.publish.scores import Scorecard
 from airspark.readers.sources import find_sources
-from airspark.report.backtest import backtest_page
+from airspark.report.score_page import score_page
 from airspark.spark.forecast import Forecast, chances, forecast, published
 from airspark.spark.hour_targets import longest_lead
 from airspark.spark.hourly_forecast import hourly_csv
@@ -90,7 +89,7 @@ def _trainings(
 
 def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, out: str) -> None:
     """Write FILES to `out`."""
-    sources, standard = find_sources(patterns), get_standard(settings.standard)
+    sources, standard = find_sources(patterns), settings.published_standard
     with connect(settings.master) as cluster, scratch_in(out) as scratch:
         folder = f"{scratch}/readings"
         if patterns:
@@ -102,7 +101,6 @@ def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, 
         days = build_days(cluster, readings, settings, f"{scratch}/days")
         days.require_whole()
         card = Scorecard(standard)
-        hour_tallies: list[pd.DataFrame] = []
         with ExitStack() as stack:
             opened = cache(lambda name: stack.enter_context(open_new(f"{out}/{name}")))
             for rows, hours in predictions(cluster, days, period, settings):
@@ -110,30 +108,16 @@ def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, 
                 opened("chances.csv").write(csv_bytes(chances(rows, standard), header=not card.bulletins))
                 card.add(rows, bulletin(rows, standard))
                 if len(hours):
-                    opened("hourly.csv").write(hourly_csv(hours, header=not hour_tallies))
-                    hour_tallies.append(hourly_tally(hours))
-    thresholds = {pollutant: settings.event_threshold(pollutant) for pollutant in days.pollutants(settings)}
+                    opened("hourly.csv").write(hourly_csv(hours, header=not card.hour_tallies))
+                    card.hour_tallies.append(hourly_tally(hours))
+    if not card.hour_tallies:
+        remove(f"{out}/hourly.csv")  # an earlier backtest's
     refits = f"retrained every {period.refit} days" if period.refit else "trained once"
-    page = backtest_page(card.total, thresholds, f"{period.first} to {period.last}, {refits}", days.simulated)
+    tables, when = card.publish(out), f"{period.first} to {period.last}, {refits}"
+    page = score_page("Backtest", when, patterns, settings, card.total, tables, days.simulated)
     write_bytes(f"{out}/report.html", page.encode())
-    card.publish(out)
-    _publish_hour_scores(hour_tallies, out)
-    written = [name for name in FILES if hour_tallies or name not in HOURLY_FILES]
+    written = [name for name in FILES if card.hour_tallies or name not in HOURLY_FILES]
     notice(f"Wrote {', '.join(written)} to {out}")
-
-
-def _publish_hour_scores(tallies: list[pd.DataFrame], out: str) -> None:
-    if not tallies:
-        for name in HOURLY_FILES:
-            remove(f"{out}/{name}")  # an earlier backtest's
-        return
-    table = hourly_scores(tallies)
-    write_bytes(f"{out}/hourly_scores.csv", csv_bytes(table))
-    for row in table[table["lead"].isna()].itertuples():
-        notice(
-            f"{row.pollutant}, hour by hour: MAE {row.mae:.4g} {row.unit}, against "
-            f"{row.persistence_mae:.4g} for the same hour yesterday."
-        )
 
 
 def _runs(days: range, length: int) -> list[range]:

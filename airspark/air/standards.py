@@ -17,6 +17,7 @@ from airspark.air.pollutants import GASES, POLLUTANTS, SPECIES
 
 DECIMALS = 10  # Values are rounded here, so that 24 hours of 9.1 average 9.1 and not 9.0999...
 JUST_ABOVE = 10.0**-DECIMALS
+AQI = "AQI"  # the unit of values that are a standard's index numbers
 _FILES = resources.files("airspark.air") / "standard_files"
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -268,6 +269,15 @@ class Standard(StandardSection):
                 lowest = np.r_[0, np.add(self.index.tops, 1)].take(band, mode="clip")
                 result = np.fmax(result, np.maximum(scale.index(own, self.index), lowest))
         return result
+
+    def concentration(self, pollutant: str, numbers: np.ndarray) -> np.ndarray:
+        """The middle of the daily values that have each index number; inf if none comes near it."""
+        rule = self.rules[pollutant]
+        values = np.arange(0, 3 * rule.tops[-1], rule.step / (10 if rule.rounding == "none" else 1)).round(7)
+        own = self.aqi(pollutant, values)
+        middle = (np.searchsorted(own, numbers) + np.searchsorted(own, numbers, "right") - 1) // 2
+        found = np.where((numbers < 0) | (numbers > own[-1]), np.inf, values[middle.clip(0)])
+        return np.where(np.isnan(numbers), np.nan, found)
 
     def level(self, pollutant: str, values: ArrayLike, second: ArrayLike = np.nan) -> np.ndarray:
         """Each value's position in `categories`; -1 if it is missing, or the pollutant is left out."""

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from airspark.air.pollutants import GASES, MOLAR_MASS, POLLUTANTS, SECOND_HOURS, SPECIES
-from airspark.air.standards import DECIMALS, Standard
+from airspark.air.standards import DECIMALS, Standard, get_standard
 
 WEATHER = (
     "temperature",
@@ -51,8 +51,11 @@ class Conversion:
     column: str
     factor: float = 1.0
     shift: float = 0.0
+    index_of: str = ""  # the standard whose index numbers are delivered
 
     def apply(self, values: np.ndarray) -> np.ndarray:
+        if self.index_of:
+            values = get_standard(self.index_of).concentration(variable_of(self.column), values)
         if self.factor == 1 and self.shift == 0:
             return values
         with np.errstate(over="ignore"):  # an absurd value becomes infinite, and is set aside like any other

@@ -92,7 +92,9 @@ def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Any
 def table(
     spark: SparkSession,
     store: str | Path,
-    name: Literal["readings", "daily", "forecasts", "bulletins", "hours", "scores", "svms", "deliveries"],
+    name: Literal[
+        "readings", "daily", "forecasts", "bulletins", "hours", "scores", "places", "svms", "deliveries"
+    ],
     **settings: Any,
 ) -> DataFrame:
     """One of a store's tables, with the rows and columns that `airspark export` writes.

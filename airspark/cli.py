@@ -44,7 +44,9 @@ Config = Annotated[str | None, Option(metavar="FILE.toml", help="Settings; the o
 Master = Annotated[str | None, Option(metavar="URL", help="Spark master or Connect URL. Default: local[*].")]
 Out = Annotated[str, Option(metavar="DIR", help="Where to write.", show_default=False)]
 Version = Annotated[int | None, Argument(help="A version from `models list`.", show_default=False)]
-TableName = Literal["readings", "daily", "forecasts", "bulletins", "hours", "scores", "svms", "deliveries"]
+TableName = Literal[
+    "readings", "daily", "forecasts", "bulletins", "hours", "scores", "places", "svms", "deliveries"
+]
 Study = Literal["svm", "mlp"]
 Verdict = Literal["confirm", "reject", "reset"]
 

@@ -37,7 +37,7 @@ Omission = Literal[
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_OPTION = re.compile(r"(?i)password|pwd|secret|token|credential|(access|account|api|private)[._]?key")
 _SECRET_IN_URL = re.compile(r"(?i)(?:(?:password|pwd|secret|token)=|//[^/:@]+:(?=[^/]*@)|thin:\w+/)([^&;@]+)")
-_PATH_SETTINGS = ("inputs", "outlook", "sites", "store")
+_PATH_SETTINGS = ("inputs", "outlook", "sites", "places", "boundaries", "store")
 
 
 class StudySettings(BaseModel):
@@ -186,6 +186,8 @@ class Settings(ReadSettings):
     quantiles: Annotated[tuple[Share, ...], Affects.NOTHING] = Field((), max_length=99)
     areas: Annotated[dict[str, tuple[str, ...]], Affects.NOTHING] = Field(default_factory=dict)
     language: Annotated[Language, BeforeValidator(read_language), Affects.NOTHING] = Language()
+    places: Annotated[str | None, Affects.NOTHING] = None
+    boundaries: Annotated[str | None, Affects.NOTHING] = None
     horizons: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(3, ge=1, le=7)
     issue_hour: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(24, ge=1, le=24)
     hourly: Annotated[bool, Affects.TRAINING] = True
@@ -216,7 +218,7 @@ class Settings(ReadSettings):
         in_outlook = any(
             path == each or fnmatch(path, each) or path.startswith(f"{each}/") for each in outlooks
         )
-        return in_outlook or super().is_side_table(path)
+        return in_outlook or path in (self.places, self.boundaries) or super().is_side_table(path)
 
     @property
     def published_standard(self) -> Standard:

@@ -246,6 +246,7 @@ ISSUED_TABLES: dict[str, Callable[[str, Sequence[Issue]], pd.DataFrame]] = {
     "bulletins": _bulletins,
     "hours": _hours,
     "scores": partial(_last_published, "scores"),
+    "places": partial(_last_published, "places"),
 }
 TABLES = {
     "readings": _readings,

@@ -35,8 +35,9 @@ def write_output_tables(job: Job, output: OutputTables) -> None:
     states = {day: f"{place} {_state(own)}" for day, own in by_day.items()}
     due = [day for day, own in by_day.items() if own[-1].written != states[day]]
     is_ours = any(issue.written.startswith(place) for issue in counted)
+    names = [name for name in ISSUED_TABLES if name != "places" or job.settings.places]
     try:
-        for name in ISSUED_TABLES:
+        for name in names:
             _write(job, _Destination(job.cluster.spark, output, name), list(by_day), due, is_ours)
     except Exception as error:  # Each catalog and driver has errors of its own.
         reason = output.explain(error)
@@ -45,7 +46,7 @@ def write_output_tables(job: Job, output: OutputTables) -> None:
     issues = (each.model_copy(update={"written": states[each.day]}) for each in job.manifest.issues)
     job.transaction.change(issues=tuple(issues))
     job.transaction.commit()
-    notice(f"Wrote the tables {', '.join(ISSUED_TABLES)}.")
+    notice(f"Wrote the tables {', '.join(names)}.")
 
 
 class _Destination:

@@ -38,6 +38,8 @@ def last_publication(job: Job) -> Publication:
 def with_bulletin(job: Job, report: ReportData) -> ReportData:
     """The report with the bulletin of its forecast, under the store's overrides."""
     table = bulletin(report.forecast, report.standard)
+    if len(report.estimates):
+        table = pd.concat([table, report.estimates]).sort_values(KEYS, ignore_index=True)
     return replace(report, bulletin=with_overrides(table, job.manifest.overrides, report.standard))
 
 

@@ -60,6 +60,8 @@ def gather(
         files = {"hourly.csv": hourly_csv(hours), "hourly_scores.csv": csv_bytes(hour_scores)}
     report = gather_report(frame, days, issue.day, models, next_day, facts, job.settings, hourly=hours)
     report = replace(report, zones=_area_zones(job, frame))
+    if job.settings.places or job.settings.boundaries or "surface.geojson" in job.manifest.copies:
+        report = _with_places(job, days, report, files)
     statuses = monitor_statuses(days.sites, days.summary, frame, issue.day, job.settings)
     verified = frame[:0].assign(observed=0.0) if recent is None else recent
     tables = {
@@ -74,6 +76,26 @@ def gather(
     keep_table(job.transaction, "scores", tables["scores.csv"])
     files |= {name: csv_bytes(table) for name, table in tables.items()}
     return report, files | {"sites.geojson": sites_geojson(report, statuses.drop_duplicates("site"))}
+
+
+def _with_places(job: Job, days: DailyDataset, report: ReportData, files: Files) -> ReportData:
+    """Adds to `files` too. Those of an earlier run are emptied, so that they cannot pass for today's."""
+    from airspark.spark import places
+
+    between, rows, standard = (
+        places.Interpolator(job.mapper, days, job.settings),
+        report.forecast,
+        report.standard,
+    )
+    surface, table = between.surface(rows), pd.DataFrame(columns=places.COLUMNS)
+    for table in between.at_places(rows):
+        keep_table(job.transaction, "places", table[places.COLUMNS])
+        estimates = places.estimated_bulletin(table, rows["area"], standard)
+        report = replace(report, towns=places.towns(table, standard), estimates=estimates)
+    if job.settings.places or "places.csv" in job.manifest.copies:
+        files["places.csv"] = csv_bytes(table[places.COLUMNS])
+    files["surface.geojson"] = places.surface_geojson(surface, standard)
+    return replace(report, surface=surface, outlines=between.outlines())
 
 
 def _area_zones(job: Job, frame: pd.DataFrame) -> dict[str, str]:

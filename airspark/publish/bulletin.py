@@ -126,7 +126,7 @@ def _with_area_warnings(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 
 def bulletin(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """A row for each area, date and horizon of the forecast `rows`, in that order."""
-    return _explained(summarise(rows, KEYS, standard), standard)[_COLUMNS]
+    return _explained(summarise(rows, KEYS, standard), standard)[_COLUMNS].assign(estimated=False)
 
 
 def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> pd.DataFrame:

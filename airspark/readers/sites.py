@@ -32,6 +32,7 @@ class Site:
     area: str = ""
     aliases: tuple[str, ...] = ()
     weather_station: str = ""
+    kind: str = ""  # such as traffic or urban background
 
 
 def read_sites_table(settings: ReadSettings, delivered: Collection[str] = ()) -> dict[str, Site]:
@@ -67,12 +68,13 @@ def _listed_sites(table: Batch, delivered: Collection[str]) -> dict[str, Site]:
     table.refuse([bool(text) and not zone(text) for text in zones], ZONE, reasons.BAD_ZONE)
     columns = (
         table.texts(NAME),
-        _degrees(table, str(Layout.latitude), 90),
-        _degrees(table, str(Layout.longitude), 360),
+        degrees(table, str(Layout.latitude), 90),
+        degrees(table, str(Layout.longitude), 360),
         zones,
         table.texts("area"),
         aliases,
         [mended(site) for site in table.texts("weather station|weather")],
+        table.texts("type|site type|station type"),
     )
     return {site: Site(*row) for site, *row in zip(ids, *columns, strict=True)}
 
@@ -80,18 +82,19 @@ def _listed_sites(table: Batch, delivered: Collection[str]) -> dict[str, Site]:
 def _eea_stations(table: Batch, delivered: Collection[str]) -> dict[str, Site]:
     """From EEA's table of sampling points: only it tells which station a British or Croatian one is at."""
     names = _EOI_CODE, "Sampling Point Id", "Air Quality Station Name", "Latitude", "Longitude"
+    kinds = table.texts("Air Quality Station Type")
     sites: dict[str, Site] = {}
     wanted = set(delivered)
-    for code, point, name, *position in zip(*map(table.texts, names), strict=True):
+    for kind, code, point, name, *position in zip(kinds, *map(table.texts, names), strict=True):
         if code and (found := {code, station(f"{code[:2]}/{point}")} & wanted):
             aliases = found.union(sites.get(code, Site()).aliases) - {code}
             latitude, longitude = map(decimal_of, position)
-            sites[code] = Site(name, latitude, longitude, aliases=tuple(sorted(aliases)))
+            sites[code] = Site(name, latitude, longitude, aliases=tuple(sorted(aliases)), kind=kind)
     return sites
 
 
-def _degrees(table: Batch, column: str, limit: float) -> list[float]:
+def degrees(table: Batch, column: str, limit: float, hint: str = "") -> list[float]:
     texts = table.texts(column)
     wrong = [not is_empty(text) and not abs(decimal_of(text)) <= limit for text in texts]
-    table.refuse(wrong, column, "not a position in decimal degrees")
+    table.refuse(wrong, column, f"not a position in decimal degrees{hint}")
     return [decimal_of(text) for text in texts]

@@ -38,6 +38,7 @@ COPIES = (
     "hourly.csv",
     "hourly_scores.csv",
     "monitors.csv",
+    "places.csv",
     "public.html",
     "rejected.csv",
     "report.html",
@@ -45,6 +46,7 @@ COPIES = (
     "scores.csv",
     "sites.geojson",
     "summary.json",
+    "surface.geojson",
     "suspects.csv",
 )
 

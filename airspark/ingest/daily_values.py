@@ -51,7 +51,7 @@ def write_daily(patterns: Sequence[str], settings: Settings, out: TextIO) -> int
     """Write every valid day as CSV in UTF-8, sorted by site, pollutant and date. Returns the exit status."""
     if isinstance(out, io.TextIOWrapper):
         out.reconfigure(encoding="utf-8")
-    with _read(find_sources(patterns), settings) as readings:
+    with read_briefly(find_sources(patterns), settings) as readings:
         delivered = {name for delivery in readings.deliveries for name in delivery.pollutants}
         if delivered and settings.pollutants and not delivered.intersection(settings.pollutants):
             raise InputError(
@@ -69,7 +69,7 @@ def write_daily(patterns: Sequence[str], settings: Settings, out: TextIO) -> int
 
 
 @contextmanager
-def _read(sources: Sequence[Source], settings: Settings) -> Iterator[Readings]:
+def read_briefly(sources: Sequence[Source], settings: Settings) -> Iterator[Readings]:
     with Workers(settings.master) as workers:
         mapper = workers.mapper(_COST_SHARE * sum(map(Parser.cost, sources)))
         # Another machine's executors see the folder that holds the store, but not this one's temporary files.
@@ -85,7 +85,7 @@ def daily_table(sites: Iterable[SiteSeries], settings: Settings) -> pa.Table:
     runs, days, values, seconds = [], [], [], []
     for series in sites:
         for pollutant in filter(series.has, pollutants):
-            _drop_fault_codes(series, pollutant, standard)
+            drop_fault_codes(series, pollutant, standard)
             value = daily_values(series, pollutant, standard)
             valid = np.flatnonzero(~np.isnan(value))
             runs.append((series.site, pollutants.index(pollutant), len(valid)))
@@ -113,7 +113,7 @@ def daily_table(sites: Iterable[SiteSeries], settings: Settings) -> pa.Table:
     return pa.table(columns, schema=SCHEMA)
 
 
-def _drop_fault_codes(series: SiteSeries, pollutant: str, standard: Standard) -> None:
+def drop_fault_codes(series: SiteSeries, pollutant: str, standard: Standard) -> None:
     """A flat top at a fault code or a ceiling is no reading. A lone spike may be one, so it stays."""
     hours = series.hourly.get(pollutant, np.empty((0, 24)))
     if (found := at_fault_code(hours, limits_of(pollutant, standard))).any():

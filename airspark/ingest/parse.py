@@ -10,7 +10,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from airspark.air.calendar import HOUR
+from airspark.air.calendar import HOUR, overlap
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.air.units import daily_hours, variable_of
 from airspark.cluster.mapper import Mapper
@@ -27,6 +27,7 @@ from airspark.readers.timeformat import Conventions
 from airspark.store.manifest import FILES_NAMED, Delivery, Failure, Part, summary
 from airspark.store.parts import PartWriter, compact, parts_to_merge
 from airspark.store.readings import Readings
+from airspark.store.revisions import disputed_site
 
 Piece = tuple[int, int] | None
 Pieces = Mapping[Source, Sequence[Piece]]
@@ -35,6 +36,10 @@ Position = tuple[float, float]
 MANY_FILES = 500  # so many are merged before they are loaded, or every task would open them all
 MAX_SITES = 100_000  # in one file
 TOO_MANY_SITES = f"it names more than the limit of {MAX_SITES:,} sites; is the right column read as the site?"
+DISPUTED = (
+    "{} and {} give site {} different values throughout. If they are two places, give each its own id; "
+    "if one file corrects the other, leave out the wrong one"
+)
 UNPACKING = 8  # a compressed byte costs about this many of text
 SAME_PLACE = 0.2  # degrees, or about 20 km: a station may be moved across its town
 _SAMPLING_POINT = re.compile(r"[A-Z]{2}/.*(SPO|SamplingPoint)")
@@ -116,7 +121,7 @@ class Parser(ABC):
                 results.append(delivery)
             except InputError as error:
                 results.append(Failure(source.public_path, str(error)))
-        return results
+        return _without_disputes(writer.folder, results, [parsed[source] for source in sources])
 
     def read(
         self,
@@ -279,6 +284,24 @@ def parse_table(table: pa.Table, name: str, folder: str, settings: ReadSettings)
     """A delivery, called `name`, from a table in memory in any recognised layout."""
     parser = ReadingsParser(settings)
     return parser.delivery(Source(name, table.nbytes, 0), [parser.parse_table(folder, name, table)])
+
+
+def _without_disputes(
+    folder: str, results: list[Delivery | Failure], parsed: Sequence[Sequence[Parsed]]
+) -> list[Delivery | Failure]:
+    """Two files that give one id to two places both fail, or the next night would take in the second."""
+    latest, failures = dict[tuple[str, str], int](), dict[str, Failure]()
+    deliveries = {at: each for at, each in enumerate(results) if isinstance(each, Delivery)}
+    for at, new in deliveries.items():
+        monitors = [(site, name) for piece in parsed[at] for site in piece.sites for name in new.pollutants]
+        for other in {latest[each] for each in monitors if each in latest}:
+            old = deliveries[other]
+            shared = sorted({site for site, name in monitors if latest.get((site, name)) == other})
+            if overlap(old.days, new.days) and (site := disputed_site(folder, old, new, shared[:20])):
+                message = DISPUTED.format(old.path, new.path, site)
+                failures |= {each.path: Failure(each.path, message) for each in (old, new)}
+        latest |= dict.fromkeys(monitors, at)
+    return [failures.get(each.path, each) for each in results]
 
 
 def _hash_or_none(source: Source) -> str | None:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airspark.air.calendar import DAY, overlap
+from airspark.air.pollutants import POLLUTANTS
 from airspark.air.units import variable_of
 from airspark.readers.places import Frame
 from airspark.store.manifest import Delivery, Part
@@ -93,6 +94,23 @@ def covers(folder: str, cover: Delivery, other: Delivery) -> bool:
     for keys in cells(cover):
         uncovered = uncovered[~np.isin(uncovered, keys)]
     return not len(uncovered)
+
+
+def disputed_site(folder: str, earlier: Delivery, later: Delivery, sites: Sequence[str]) -> str | None:
+    """One of the sorted `sites` whose readings in two deliveries are too far apart to be a revision."""
+    first, second = (PartReader(folder, [each]).rows(each.parts, sites) for each in (earlier, later))
+    if not (first and second):
+        return None
+    keys = ["site", "time", "instrument"]
+    pairs = pd.merge(*(each.to_pandas().drop_duplicates(keys) for each in (first, second)), on=keys)
+    for name in _variables(first):
+        if name in second.column_names and variable_of(name) in POLLUTANTS:
+            old, new = pairs[f"{name}_x"], pairs[f"{name}_y"]
+            change = (abs(new - old) / (abs(old) + 1e-9))[np.isfinite(old + new)]
+            for site, own in change.groupby(pairs["site"], observed=True):
+                if len(own) >= 48 and own.quantile(0.1) > 0 and own.median() > 0.1:
+                    return str(site)
+    return None
 
 
 def _equal_days(folder: str, new: Delivery, line: Sequence[Delivery]) -> np.ndarray:

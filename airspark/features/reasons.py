@@ -10,7 +10,6 @@ from airspark.air.units import EXTRA
 from airspark.models.examples import NamedInputs
 
 SUBJECTS = {
-    "today": "today's level",
     "weeks": "the last weeks",
     "hours": "the last hours",
     "neighbours": "similar sites",
@@ -36,15 +35,22 @@ _WINDS = np.array(
     ["north", "northeast", "east", "southeast", "south", "southwest", "west", "northwest"], object
 )
 _SHOWN = 3
+_OF_READINGS = ("today", "hours", "pollutants")  # which a stale site lacks
+_UNUSUAL = 2  # standard deviations from the level's mean in training
 _SMALLEST = 0.02  # in level; about 4% of a usual concentration
 
 
 def reasons(
-    predict: Callable[[np.ndarray], np.ndarray], x: np.ndarray, inputs: NamedInputs, lift: np.ndarray
+    predict: Callable[[np.ndarray], np.ndarray],
+    x: np.ndarray,
+    inputs: NamedInputs,
+    lift: np.ndarray,
+    is_stale: np.ndarray | bool = False,
 ) -> np.ndarray:
     """Set each subject's inputs to their means in turn, and name those that change the forecast most.
 
-    Today's level also adds `lift`, through the anchor.
+    Today's level also adds `lift`, through the anchor. It moves every forecast, so it is named only when it
+    is unusual.
     """
     names = inputs.names.tolist()
     subject_of = list(map(_subject, names))
@@ -56,8 +62,12 @@ def reasons(
     for number, subject in enumerate(subjects):
         own = np.array([each == subject for each in subject_of])
         effects[:, number] = whole - predict(x * ~own)
-        words[:, number] = SUBJECTS.get(subject[0]) or _weather(*subject, x[:, own], inputs.take(own))
-    effects[:, 0] += lift
+        if number:
+            words[:, number] = SUBJECTS.get(subject[0]) or _weather(*subject, x[:, own], inputs.take(own))
+    level = x[:, inputs.names == "today/level"].sum(axis=1)
+    words[:, 0] = np.where(level > 0, "an unusually high level", "an unusually low level")
+    effects[:, 0] = np.where(np.abs(level) > _UNUSUAL, effects[:, 0] + lift, 0)
+    effects[np.outer(is_stale, [subject in _OF_READINGS for subject, _ in subjects]) & (effects != 0)] = 0
     largest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_SHOWN]
     moves, said = (np.take_along_axis(each, largest, axis=1) for each in (effects, words))
     said = said + np.array([" (down); ", " (up); "], object)[(moves > 0).astype(int)]
@@ -69,7 +79,7 @@ def _subject(name: str) -> tuple[str, bool]:
     group, variable = name.split("/")[0], _variable(name)
     if group == "extra":
         return EXTRA + variable, False
-    if group in (*SUBJECTS, "age"):
+    if group in (*SUBJECTS, "today", "age"):
         return group, False
     return ("chemistry" if variable in POLLUTANTS else _TOLD_AS.get(variable, variable)), "outlook" in group
 

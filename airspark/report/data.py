@@ -65,7 +65,7 @@ def _ink_on(colour: str) -> str:
     """Black or white, whichever can be read on `colour`."""
     red, green, blue = bytes.fromhex(colour[1:])
     luminance = (0.21 * red**2.2 + 0.72 * green**2.2 + 0.07 * blue**2.2) / 255**2.2
-    return "#000000" if luminance > 0.25 else "#ffffff"
+    return "#000000" if luminance > 0.18 else "#ffffff"
 
 
 @cache

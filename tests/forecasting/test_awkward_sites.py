@@ -60,7 +60,7 @@ def test_a_day_far_above_training_is_flagged_and_not_forecast_as_ordinary(tomorr
     assert plume["forecast"] > 2 * THRESHOLD
     assert plume["alert"]
     assert plume["upper"] - plume["lower"] > (tomorrow["upper"] - tomorrow["lower"]).drop("plume").max()
-    assert plume["reasons"].startswith("today's level (up)")
+    assert plume["reasons"].startswith("an unusually high level (up)")
 
 
 def test_a_stopped_feed_gets_the_real_tomorrow_and_its_age(tomorrow):

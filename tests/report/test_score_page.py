@@ -89,6 +89,23 @@ def test_a_false_alarm_in_a_calm_period_is_a_loss(page_of):
     assert "the alerts are untested" in page and cells(page, "Alerts CSI")[0].startswith("loss")
 
 
+def test_the_areas_with_a_loss_come_first(make_report, tmp_path):
+    good, late = (season(make_report, EPISODES, said) for said in (EPISODES, LATE))
+    rows = [(late if n == 9 else good).assign(area=f"Town {n}", site=str(n)) for n in range(10)]
+    rows, card = pd.concat(rows, ignore_index=True), Scorecard(US)
+    card.add(rows, bulletin(rows, US))
+    page = score_page("Backtest", "", [], Settings(), card.total, card.publish(str(tmp_path)))
+    assert "10 sites in 10 areas" in page and "1 of 10 areas" in page
+    areas = page.split('id="areas"')[1]
+    assert re.findall(r"Town \d", areas)[0] == "Town 9" and "2 more areas" in areas
+    assert [cell.startswith("loss") for cell in cells(areas, "Town 9") + cells(areas, "Town 0")] == [
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
 def test_a_period_without_observations_says_so(page_of):
     assert "No forecast in this period has an observation" in page_of([np.nan] * 3, [CALM] * 3)
 

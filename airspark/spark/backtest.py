@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
+from typing import IO
 
 import pandas as pd
 
@@ -40,6 +41,7 @@ FILES = (
     "area_scores.csv",
     "category_scores.csv",
     "episodes.csv",
+    "places.csv",
     "report.html",
     *HOURLY_FILES,
 )
@@ -106,18 +108,28 @@ def backtest_files(patterns: Sequence[str], period: Period, settings: Settings, 
             for rows, hours in predictions(cluster, days, period, settings):
                 opened("predictions.csv").write(csv_bytes(published(rows), header=not card.bulletins))
                 opened("chances.csv").write(csv_bytes(chances(rows, standard), header=not card.bulletins))
+                if settings.places:
+                    _write_places(opened("places.csv"), cluster, days, rows, settings)
                 card.add(rows, bulletin(rows, standard))
                 if len(hours):
                     opened("hourly.csv").write(hourly_csv(hours, header=not card.hour_tallies))
                     card.hour_tallies.append(hourly_tally(hours))
-    if not card.hour_tallies:
-        remove(f"{out}/hourly.csv")  # an earlier backtest's
+    unwritten = HOURLY_FILES * (not card.hour_tallies) + ("places.csv",) * (not settings.places)
+    for name in unwritten:
+        remove(f"{out}/{name}")  # an earlier backtest's
     refits = f"retrained every {period.refit} days" if period.refit else "trained once"
     tables, when = card.publish(out), f"{period.first} to {period.last}, {refits}"
     page = score_page("Backtest", when, patterns, settings, card.total, tables, days.simulated)
     write_bytes(f"{out}/report.html", page.encode())
-    written = [name for name in FILES if card.hour_tallies or name not in HOURLY_FILES]
+    written = [name for name in FILES if name not in unwritten]
     notice(f"Wrote {', '.join(written)} to {out}")
+
+
+def _write_places(file: IO, on: Cluster, days: DailyDataset, rows: pd.DataFrame, settings: Settings) -> None:
+    from airspark.spark.places import COLUMNS, Interpolator  # which is slow to import
+
+    for table in Interpolator(lambda _: on, days, settings).at_places(rows):
+        file.write(csv_bytes(table[COLUMNS], header=not file.tell()))
 
 
 def _runs(days: range, length: int) -> list[range]:

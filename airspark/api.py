@@ -189,6 +189,7 @@ def forecast(
         One that another release saved is first trained again on `readings`, with a notice.
     as_of : date, time or "now", optional
         The issue day, which cannot be before the models'. By default, the readings' last day.
+        Unless it is a date, any hours read since the issue time refresh the forecast.
     scratch, **settings
         See the module. `outlook` may be a DataFrame.
 
@@ -207,7 +208,8 @@ def forecast(
     prepared = dataframes.prepare(readings, settings, scratch, as_of, models=models)
     cluster, days, issue_day, chosen = prepared
     models = dataframes.with_usable_arrays(prepared, models)
-    rows = forecast_days(cluster, days, models, [issue_day], chosen).days
+    delay = refresh_delay(days, models, issue_day, chosen, dataframes.as_text(as_of) if as_of else None)
+    rows = forecast_days(cluster, days, models, [issue_day], chosen, delay).days
     for _, text in stale_data(monitor_statuses(days.sites, days.summary, rows, issue_day, chosen), chosen):
         warn(text)
     for text in input_warnings(days.grids.tiles, issue_day):
@@ -259,7 +261,7 @@ def forecast_hours(
     prepared = dataframes.prepare(readings, settings, scratch, as_of, models=models)
     cluster, days, issue_day, chosen = prepared
     models = dataframes.with_usable_arrays(prepared, models)
-    delay = refresh_delay(days, issue_day, chosen, dataframes.as_text(as_of) if as_of else None)
+    delay = refresh_delay(days, models, issue_day, chosen, dataframes.as_text(as_of) if as_of else None)
     hours = forecast_days(cluster, days, models, [issue_day], chosen, delay).hours
     return dataframes.hours_to_spark(cluster, [hours], days.grids.folder).drop("observed")
 

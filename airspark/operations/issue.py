@@ -18,7 +18,7 @@ from airspark.operations.report_data import gather, monitor_statuses
 from airspark.operations.serving import versions_for
 from airspark.operations.versions import load_model
 from airspark.spark.forecast import forecast
-from airspark.spark.hourly_forecast import refresh_delay
+from airspark.spark.hourly_forecast import forecasts_hours, refresh_delay
 from airspark.store.files import write_table
 from airspark.store.manifest import Issue, Publication, Version
 from airspark.store.outputs import write_issued
@@ -34,15 +34,12 @@ def issue_forecast(
 ) -> None:
     """Forecast and commit. Without `publish` the forecast is only kept, to be verified.
 
-    With `from_latest_hour`, the hours start from the latest readings, even those after the issue time.
+    With `from_latest_hour`, readings after the issue time make it a refresh.
     """
     with job.transaction.publishing():
         versions = versions_for(job, issue_day if as_of else None)
         models = {name: load_model(job.store, version, name) for name, version in versions.items()}
-        has_hours = job.settings.hourly and any(
-            each.hourly for model in models.values() for each in model.regions
-        )
-        delay = refresh_delay(days, issue_day, job.settings, as_of) if has_hours and from_latest_hour else 0
+        delay = refresh_delay(days, models, issue_day, job.settings, as_of) if from_latest_hour else 0
         issued = forecast(job.forecaster(days), days, models, [issue_day], job.settings, delay)
         frame, hours = (rows.drop(columns="observed") for rows in issued)
         _check_readings(job, days, issue_day)
@@ -56,7 +53,7 @@ def issue_forecast(
         standard = get_standard(job.settings.standard)
         write_issued(job.transaction, frame.assign(version=version, standard=standard.name))
         issue = Issue(run=job.transaction.run, day=issue_day, last_day=issue_day + job.settings.horizons)
-        if has_hours:
+        if forecasts_hours(models, job.settings):
             issue = issue.model_copy(update={"hours_delay": delay})
             write_table(job.store.url(issue.hours_path), pa.Table.from_pandas(hours, preserve_index=False))
         earlier = job.manifest.issues

@@ -46,7 +46,8 @@ from airspark.urls import without_secrets
 _HOURLY = pa.schema(
     {"site": pa.string(), "time": pa.timestamp("us"), "pollutant": pa.string(), "issued": pa.timestamp("us")}
     | {"lead": pa.int64(), "forecast": pa.float64(), "lower": pa.float64(), "upper": pa.float64()}
-    | {"unit": pa.string(), "area": pa.string(), "persistence": pa.float64(), "observed": pa.float64()}
+    | {"unit": pa.string(), "area": pa.string(), "persistence": pa.float64()}
+    | {"category": pa.string(), "observed": pa.float64()}
 )
 _TYPES = {
     object: pa.string(),

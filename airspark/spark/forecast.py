@@ -20,7 +20,7 @@ from airspark.models.voting import Votes
 from airspark.publish.bulletin import area_of
 from airspark.spark import predict
 from airspark.spark.day_targets import day_targets
-from airspark.spark.hourly_forecast import forecast_hours, no_hours
+from airspark.spark.hourly_forecast import draft_hours, finish_hours, no_hours
 from airspark.spark.model import Model, adopt, plan_regions
 from airspark.spark.svms import aggregate_votes, to_votes, vote_rows, vote_schema
 from airspark.store import files
@@ -57,10 +57,10 @@ COLUMNS = {
     "latitude": float,
     "longitude": float,
     "issued_at": object,
+    "highest_hour": float,
     "observed": float,
 }
 _WORKING_COLUMNS = r"(chance|cut)_\d+|error_correlation"
-DECIMALS = {"ug/m3": 2, "ppb": 2, "mg/m3": 4, "ppm": 5}
 _PERSISTENCE_CUT = 0.5
 
 
@@ -87,7 +87,7 @@ def forecast(
 ) -> Forecast:
     """With no model, persistence answers. With `sites`, only the regions that hold them are forecast.
 
-    The hours are issued `delay` hours after the daily issue time.
+    A refresh is issued `delay` hours after the issue time.
     """
     tasks = [
         replace(task, delay=delay)
@@ -147,7 +147,13 @@ def _forecast_regions(
         if drafted := predict.draft_forecast(task):
             draft, queries = drafted
             summed = Votes(*np.sum(task.votes_by_window(queries), axis=0))
-            yield task, Forecast(predict.finish_forecast(task, draft, summed), forecast_hours(task))
+            yield task, _finished(task, draft, summed, draft_hours(task))
+
+
+def _finished(
+    task: predict.ForecastTask, days: predict.Draft, votes: Votes, hours: predict.HourDraft
+) -> Forecast:
+    return Forecast(predict.finish_forecast(task, days, votes, hours), finish_hours(task, hours))
 
 
 def _on_cluster(
@@ -161,21 +167,25 @@ def _on_cluster(
         for task in tasks:
             stem = f"{scratch}/{task.region.name}"
             try:
-                cases = files.restore(Cases, "cases", files.read_scratch(f"{stem}.npy"))
+                arrays = files.read_scratch(f"{stem}.npy")
             except FileNotFoundError:  # it has no active site
                 continue
             drafted, hours = (files.read_table(f"{stem}-{name}").to_pandas() for name in Forecast._fields)
+            cases, values = files.restore(Cases, "cases", arrays), np.array(arrays["hours"])
             summed = to_votes(totals[totals["region"] == task.region.name], len(cases.day), horizons)
-            yield task, Forecast(predict.finish_forecast(task, predict.Draft(drafted, cases), summed), hours)
+            yield (
+                task,
+                _finished(task, predict.Draft(drafted, cases), summed, predict.HourDraft(hours, values)),
+            )
 
 
 def _draft_and_vote(scratch: str, task: predict.ForecastTask) -> pd.DataFrame:
     """Rows of VOTES. The draft and the hours wait in `scratch` for their sums."""
     if not (drafted := predict.draft_forecast(task)):
         return pd.DataFrame()
-    (draft, queries), stem = drafted, f"{scratch}/{task.region.name}"
-    files.write_scratch(f"{stem}.npy", files.flatten(cases=draft.cases))
-    for name, rows in Forecast(draft.rows, forecast_hours(task))._asdict().items():
+    (draft, queries), hours, stem = drafted, draft_hours(task), f"{scratch}/{task.region.name}"
+    files.write_scratch(f"{stem}.npy", files.flatten(cases=draft.cases, hours=hours.values))
+    for name, rows in Forecast(draft.rows, hours.rows)._asdict().items():
         files.write_table(f"{stem}-{name}", pa.Table.from_pandas(rows), durable=False)
     return pd.concat(vote_rows(task.region.name, each) for each in task.votes_by_window(queries))
 
@@ -188,13 +198,13 @@ def _rounded(task: predict.ForecastTask, unrounded: Forecast) -> Forecast:
     amounts = "forecast", "mean", "lower", "upper", "persistence", "climatology", *settings.quantile_columns
     levels = ["probability", *(f"chance_{n}" for n in range(1, len(names)))]
     shares = dict.fromkeys(("vote", "climatology_probability", "error_correlation"), 4)
-    decimals = dict.fromkeys(amounts, DECIMALS[unit])
+    decimals = dict.fromkeys(amounts, task.decimals)
     rows = unrounded.days.round(decimals | dict.fromkeys(levels, 6) | shares)
     cuts = _cuts(task, len(levels))
     reached = rows[levels].to_numpy() >= cuts
     worst = (reached * np.arange(len(levels))).max(axis=1)
     level, dates = standard.level(pollutant, rows["forecast"]), to_dates(rows["issued"])
-    moments = dates + np.timedelta64(settings.issue_hour, "h")
+    moments = dates + np.timedelta64(settings.issue_hour + task.delay, "h")
     rows = rows.assign(
         date=to_dates(rows["issued"] + rows["horizon"]),
         issued=dates,
@@ -207,7 +217,7 @@ def _rounded(task: predict.ForecastTask, unrounded: Forecast) -> Forecast:
         alert_cut=cuts[0],
         **{f"cut_{n}": cut for n, cut in enumerate(cuts[1:], start=1)},
     )
-    return Forecast(rows, unrounded.hours.round(decimals | {"observed": DECIMALS[unit]}))
+    return Forecast(rows, unrounded.hours)
 
 
 def _cuts(task: predict.ForecastTask, count: int) -> list[float]:

@@ -1,5 +1,6 @@
 """Forecasting hour by hour, the same for the nightly job and the backtest."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,8 @@ from airspark.features.hours import LOOK_BACK_DAYS, HourlyInputs, hours_of, same
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
 from airspark.spark.hour_targets import HourState, longest_lead, predict_hours, read_panel
-from airspark.spark.predict import ForecastTask
+from airspark.spark.model import Model
+from airspark.spark.predict import ForecastTask, HourDraft
 from airspark.store.csv import csv_bytes
 from airspark.store.files import restore
 from airspark.store.tiles import Grids
@@ -30,15 +32,16 @@ HOUR_COLUMNS = {
     "unit": object,
     "area": object,
     "persistence": float,
+    "category": object,
     "observed": float,
 }
 
 
-def forecast_hours(task: ForecastTask) -> pd.DataFrame:
-    """HOUR_COLUMNS for each active hourly site, from each issue time to the end of the last horizon."""
+def draft_hours(task: ForecastTask) -> HourDraft:
+    """The hours of each active hourly site, from each issue time to the end of the last horizon."""
     region, settings, pollutant = task.region, task.settings, task.region.pollutant
     if not (settings.hourly and region.hourly):
-        return no_hours()
+        return HourDraft(no_hours(), np.empty(0))
     state, issue_days = restore(HourState, "hours", task.arrays), np.array(task.issue_days)
     days = range(issue_days.min() - LOOK_BACK_DAYS, issue_days.max() + settings.horizons + 1)
     grids = _with_next_morning(task.grids) if task.delay else task.grids
@@ -47,13 +50,19 @@ def forecast_hours(task: ForecastTask) -> pd.DataFrame:
     times = (issue_days - days.start) * 24 + settings.issue_hour + task.delay
     site, issue = np.nonzero(inputs.age[:, times - 1] < (ACTIVE_DAYS + 1) * 24)
     if not len(site):
-        return no_hours()
-    leads = longest_lead(settings) - task.delay
-    forecasts = predict_hours(state, task.trained, inputs, site, times[issue], settings)
-    median, lower, upper = forecasts[:, :, :leads].reshape(3, -1)
+        return HourDraft(no_hours(), np.empty(0))
+    readings, leads = hours_of(panel, pollutant), longest_lead(settings) - task.delay
+    past = readings[site[:, None], times[issue, None] + np.arange(-task.hours_known, 0)].astype(float)
+    if step := get_standard(settings.standard).statistic(pollutant).truncate:
+        past = np.trunc(np.round(past / step, 4)) * step
+    values = np.full((1 + bool(task.delay), 3, len(site) + 1, 24 * (settings.horizons + 3)), np.nan)
+    for own, earlier in zip(values, sorted({task.delay, 0}, reverse=True), strict=True):
+        known, ahead = task.hours_known - earlier, leads + earlier
+        forecasts = predict_hours(state, task.trained, inputs, site, times[issue] - earlier, settings)
+        own[:, :-1, :known] = past[:, :known].round(task.decimals)
+        own[:, :-1, known : known + ahead] = forecasts[:, :, :ahead]
     lead = np.tile(np.arange(1, leads + 1), len(site))
     site, time = site.repeat(leads), times[issue].repeat(leads)
-    readings = hours_of(panel, pollutant)
     by_hour = readings.reshape(len(readings), -1, 24).swapaxes(1, 2)
     yesterday, hour = np.divmod(same_hour_known(time, lead), 24)
     rows = {
@@ -62,15 +71,26 @@ def forecast_hours(task: ForecastTask) -> pd.DataFrame:
         "pollutant": pollutant,
         "issued": (days.start * 24 + time).astype("datetime64[h]"),
         "lead": lead,
-        "forecast": median,
-        "lower": lower,
-        "upper": upper,
         "unit": get_standard(settings.standard).unit(pollutant),
         "area": np.array(task.areas, object)[site],
         "persistence": last_seen(by_hour)[0][site, hour, yesterday],
         "observed": readings[site, time + lead - 1],
     }
-    return pd.DataFrame(rows).astype(HOUR_COLUMNS)
+    return HourDraft(pd.DataFrame(rows), values)
+
+
+def finish_hours(task: ForecastTask, draft: HourDraft) -> pd.DataFrame:
+    """HOUR_COLUMNS, once `finish_forecast` has made the values agree with the days."""
+    if draft.rows.empty:
+        return no_hours()
+    ahead = draft.values[-1, :, :-1, task.hours_known : -24]
+    rows = draft.rows.assign(**dict(zip(("forecast", "lower", "upper"), ahead.reshape(3, -1), strict=True)))
+    rows = rows.round(task.decimals)
+    standard, pollutant = get_standard(task.settings.standard), task.region.pollutant
+    category = (
+        standard.category(pollutant, rows["forecast"]) if standard.statistic(pollutant).hours == 1 else ""
+    )
+    return rows.assign(category=category)[list(HOUR_COLUMNS)].astype(HOUR_COLUMNS)
 
 
 def no_hours() -> pd.DataFrame:
@@ -88,8 +108,16 @@ def hourly_csv(rows: pd.DataFrame, header: bool = True) -> bytes:
     return csv_bytes(rows.assign(**times), header)
 
 
-def refresh_delay(days: DailyDataset, issue_day: int, settings: Settings, as_of: str | None) -> int:
+def forecasts_hours(models: Mapping[str, Model], settings: Settings) -> bool:
+    return settings.hourly and any(region.hourly for model in models.values() for region in model.regions)
+
+
+def refresh_delay(
+    days: DailyDataset, models: Mapping[str, Model], issue_day: int, settings: Settings, as_of: str | None
+) -> int:
     """The hours from the issue time to the last one before `as_of` in which most reporting monitors read."""
+    if not forecasts_hours(models, settings):
+        return 0
     wanted = {f"{name}.hours" for name in days.pollutants(settings)}
     sites, span = list(days.summary["site"].unique()), range(issue_day, issue_day + 2)
     counts = np.zeros(48, int)

@@ -20,6 +20,7 @@ from airspark.models.calibration import TargetModel
 from airspark.models.distribution import INTERVAL, LOGITS, Distribution
 from airspark.models.examples import Cases, Rows, root
 from airspark.models.forecaster import Arrays, Blend
+from airspark.models.reconcile import DayHours, reconcile
 from airspark.models.voting import Queries, Votes, predict_votes
 from airspark.spark.day_targets import DayState, DayTarget, day_name
 from airspark.spark.model import Model, Region
@@ -27,6 +28,7 @@ from airspark.spark.svm_table import load_svms
 from airspark.store.files import restore
 from airspark.store.tiles import Grids
 
+DECIMALS = {"ug/m3": 2, "ppb": 2, "mg/m3": 4, "ppm": 5}
 SHORT_DAYS = 30
 FULL = "mlp+svm"
 NO_EVENT = "mlp+svm (no past event here)"
@@ -48,11 +50,20 @@ class ForecastTask:
     new_sites: list[str]
     areas: list[str]  # of its sites, then of the new ones
     model: Model | None
-    delay: int = 0  # for a refresh: the hours, under 24, from the daily issue time to that of the hours
+    delay: int = 0  # for a refresh: the hours, under 24, by which it follows the issue time
 
     @property
     def threshold(self) -> float:
         return self.model.threshold if self.model else self.settings.event_threshold(self.region.pollutant)
+
+    @property
+    def decimals(self) -> int:
+        return DECIMALS[get_standard(self.settings.standard).unit(self.region.pollutant)]
+
+    @property
+    def hours_known(self) -> int:
+        """From the start of the issue day's eve."""
+        return 24 + self.settings.issue_hour + self.delay
 
     @cached_property
     def arrays(self) -> Arrays:
@@ -79,6 +90,15 @@ class Draft(NamedTuple):
 
     rows: pd.DataFrame  # for each case and horizon; with the case's number, and its target, level and floor
     cases: Cases
+
+
+class HourDraft(NamedTuple):
+    """The hours, before they agree with the days."""
+
+    rows: pd.DataFrame  # for each site, issue and lead
+    # `DayHours.values` of each site and issue, from the start of its eve, and then a row of gaps for
+    # the sites that have no hours. They are given as at the issue time, and then as at any refresh.
+    values: np.ndarray
 
 
 class _Cells(NamedTuple):
@@ -150,16 +170,40 @@ def draft_forecast(task: ForecastTask) -> tuple[Draft, Queries] | None:
     return Draft(pd.concat(frames, ignore_index=True), rows.cases), queries
 
 
-def finish_forecast(task: ForecastTask, draft: Draft, votes: Votes) -> pd.DataFrame:
+def finish_forecast(task: ForecastTask, draft: Draft, votes: Votes, hours: HourDraft) -> pd.DataFrame:
     """A row for each active site, issue day and horizon. Days are numbers, and nothing is rounded yet."""
     share, evidence, frames = votes.share(), votes.evidence(), []
     columns = {target.name: target.column for target in task.targets}
-    for name, rows in draft.rows.groupby("target"):
+    for (_, name), rows in draft.rows.groupby(["horizon", "target"]):
         case, level = rows["case"].to_numpy(), rows["level"].to_numpy()
         errors, own_votes = task.trained[name].errors, evidence[case, columns[name]]
         distribution = errors.distribution(draft.cases.take(case), level, own_votes)
+        if len(hours.rows):
+            rows, distribution = _with_hours(rows, distribution, task, hours)
         frames.append(_summarised(rows.assign(vote=share[case, columns[name]]), distribution, task))
     return pd.concat(frames)
+
+
+def _with_hours(
+    rows: pd.DataFrame, day: Distribution, task: ForecastTask, hours: HourDraft
+) -> tuple[pd.DataFrame, Distribution]:
+    """Reconcile one target's rows with their hours, whose values change in place."""
+    issues, horizon = hours.rows[hours.rows["lead"] == 1], rows["horizon"].iloc[0]
+    times = (rows["issued"].to_numpy() * 24 + task.hours_known - 24).astype("datetime64[h]")
+    at = issues.set_index(["site", "issued"]).index.get_indexer(
+        pd.MultiIndex.from_arrays([rows["site"], times])
+    )
+    statistic, midnight = (
+        get_standard(task.settings.standard).statistic(task.region.pollutant),
+        24 * horizon + 24,
+    )
+    span = slice(midnight + statistic.first, midnight + statistic.known_at)
+    regular = DayHours(hours.values[0][:, at, span], task.hours_known - task.delay - span.start, statistic)
+    latest = DayHours(hours.values[-1][:, at, span], task.hours_known - span.start, statistic)
+    has_outlook = rows["target"].iloc[0] == day_name(horizon, outlook=True)
+    day, hours.values[-1][:, at, span] = reconcile(day, regular, latest, task.decimals, has_outlook)
+    highest = np.fmax.reduce(hours.values[-1][0, at, midnight : midnight + 24], -1)
+    return rows.assign(floor=day.floor, highest_hour=highest.round(task.decimals)), day
 
 
 def forecast_by_persistence(task: ForecastTask) -> pd.DataFrame:

@@ -111,11 +111,13 @@ def test_new_silent_and_extreme_sites_get_hours_but_dead_ones_do_not(lab, table,
     assert rows.query("site == 'simulated-0003' and lead == 1")["forecast"].item() > 100
 
 
-def test_turning_the_hours_off_changes_no_daily_forecast(lab, trained):
+def test_training_the_hours_changes_no_daily_model(lab, trained):
     days, models = trained
     without = lab.train(days, "2024-10-01", hourly=False, **SETTINGS)
     assert hours(lab, days, without, "2024-10-01").empty
-    first, second = (lab.forecast(days, each, "2024-10-01", **SETTINGS) for each in (models, without))
+    first, second = (
+        lab.forecast(days, each, "2024-10-01", hourly=False, **SETTINGS) for each in (models, without)
+    )
     assert_frame_equal(first, second, check_exact=True)
 
 

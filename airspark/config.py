@@ -114,10 +114,10 @@ class SparkTable(BaseModel):
 
     def explain(self, error: Exception) -> str:
         """Spark's or a driver's error in one line, with no secret."""
-        lines = [line for line in self.without_secrets(str(error)).splitlines() if line[:1].strip()]
-        causes = [line for line in lines if line.startswith("Caused by")]
-        cause = (causes or [line for line in lines if line.startswith(": ")] or lines or [repr(error)])[0]
-        return re.sub(r"^(Caused by)?: (\w+\.)+", "", cause)
+        # Spark keeps a driver's own words in the JVM's trace, whose last cause is the first that happened.
+        text = self.without_secrets(f"{error}\n{getattr(error, '_stackTrace', None) or ''}").strip()
+        causes = re.findall(r"(?m)^(?:Caused by: |: |(?=[\w.]+Error: ))(?:\w+\.)*(.+)", text)
+        return causes[-1] if causes else text.partition("\n")[0]
 
     @field_serializer("options")
     def _stored(self, options: dict[str, Any]) -> dict[str, Any]:

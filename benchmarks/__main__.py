@@ -10,6 +10,7 @@ NAMES = (
     "national",
     "ingest",
     "nightly",
+    "tables",
     "history",
     "scale",
     "commands",

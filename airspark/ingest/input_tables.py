@@ -50,9 +50,9 @@ class TableParser(ReadingsParser):
     def months(self) -> dict[str, Source]:
         """By the hash of their rows, in order."""
         with self._plain_errors():
-            rows = self._rows
+            rows, columns = self._rows, self._table.dtypes
             # Spark's hash skips nulls, so a value that moves to another column would go unseen.
-            gaps = [F.when(_column(name).isNull(), at) for at, name in enumerate(rows.columns)]
+            gaps = [F.when(F.isnull(name), at) for at, name in enumerate(rows.columns)]
             row_hash = F.shiftright(F.xxhash64("*", *gaps), 24)  # so that the sum cannot overflow
             totals = rows.groupBy(self._month().alias(_MONTH)).agg(F.count("*"), F.sum(row_hash)).collect()
         for month, count, total in sorted(totals, key=lambda row: str(row[0])):
@@ -60,7 +60,7 @@ class TableParser(ReadingsParser):
                 notice(f"{self.name}: {count:,} rows have no time, and are left out.")
                 continue
             source = Source(f"{self.name}, {str(month)[:7]}", count, time.time())
-            content = f"{source.path} {rows.dtypes} {count} {total}"
+            content = f"{source.path} {columns} {count} {total}"
             self._months[source] = month, hashlib.sha256(content.encode()).hexdigest()
         return {content: source for source, (_, content) in self._months.items()}
 
@@ -78,12 +78,13 @@ class TableParser(ReadingsParser):
         sources = {self._months[source][0]: source for source in months}
         rows, (first, *_) = self._rows, self._time_columns
         if (kind := dict(rows.dtypes)[first]) in _TIME_TYPES:  # A database or a partition can apply this.
-            start = F.lit(str(min(map(str, sources)))).cast(kind)
-            rows = rows.where((_column(first) >= start) | _column(first).isNull())
+            start = F.lit(min(map(str, sources))).cast(kind)
+            rows = rows.where((rows[first] >= start) | F.isnull(first))
         rows = rows.withColumn(_MONTH, self._month()).where(F.col(_MONTH).isin(*sources))
         tasks = min(len(sources), sum(source.size for source in months) // LOAD_ROWS + self.cluster.cores)
-        rows = rows.repartition(tasks, _MONTH).sortWithinPartitions(*map(_column, self._time_columns))
-        task = partial(_parse_months, ReadingsParser(self.settings), self.name, writer, conventions, sources)
+        rows = rows.repartition(tasks, _MONTH).sortWithinPartitions(*self._time_columns)
+        parser, header = ReadingsParser(self.settings), Header(self.name, self._table.columns)
+        task = partial(_parse_months, parser, header, writer, conventions, sources)
         notice(f"Reading {len(sources):,} changed month{'s' * (len(sources) > 1)} of {self.name}...")
         parsed = dict(pickle.loads(row[0]) for row in rows.mapInArrow(task, "result binary").collect())
         if len(parsed) < len(sources):
@@ -94,6 +95,11 @@ class TableParser(ReadingsParser):
 
     @cached_property
     def _rows(self) -> DataFrame:
+        """With columns called `c0`, `c1` and so on, since Spark trips over a name such as `PM2.5`."""
+        return self._table.toDF(*(f"c{at}" for at in range(len(self._table.columns))))
+
+    @cached_property
+    def _table(self) -> DataFrame:
         table, reader = self.table, self.cluster.spark.read
         if table.format == "jdbc":
             # Otherwise a column with no zone follows this machine's. Spark 3 cannot tell the two kinds apart.
@@ -106,7 +112,7 @@ class TableParser(ReadingsParser):
     @cached_property
     def _time_columns(self) -> list[str]:
         """Those that tell a row's month. A poor choice costs time, but changes no reading."""
-        header = Header(self.name, self._rows.columns)
+        header = Header(self.name, self._table.columns)
         for mapping in self.settings.formats:
             missing = [name for name in named_columns(mapping) if not header.has(name)]
             if missing and self.table.mapping:
@@ -114,17 +120,17 @@ class TableParser(ReadingsParser):
                     f"it has no column {missing[0]!r}; its columns are {', '.join(header.names)}"
                 )
             if not missing and applies(mapping, self.name):
-                return [header.names[at] for at in header.positions(mapping.time[:1])]
+                return [f"c{at}" for at in header.positions(mapping.time[:1])]
         published = [name for name in header.names if "date" in name.lower() or "start" in name.lower()]
         found = header.positions(["date", STAMP]) or header.positions(["year", *published])[:1]
-        return [header.names[at] for at in found or [0]]
+        return [f"c{at}" for at in found or [0]]
 
     def _month(self) -> Column:
         """The first day of a row's month. Of a text that is no ISO date, its year."""
         kinds, names = dict(self._rows.dtypes), self._time_columns
         if all(kinds[name] in _TIME_TYPES for name in names):
-            return F.trunc(F.coalesce(*(_column(name).cast("date") for name in names)), "month")
-        text = F.coalesce(*(_column(name).cast("string") for name in names))
+            return F.trunc(F.coalesce(*(F.col(name).cast("date") for name in names)), "month")
+        text = F.coalesce(*(F.col(name).cast("string") for name in names))
         return F.regexp_extract(text, r"^\d{4}(-\d\d)?|(19|20)\d\d", 0)
 
     @contextmanager
@@ -160,14 +166,9 @@ def read_tables(cluster: Cluster, folder: str, settings: Settings) -> Readings:
     return readings
 
 
-def _column(name: str) -> Column:
-    """A name such as `PM2.5` is no path into a structure."""
-    return F.col("`" + name.replace("`", "``") + "`")
-
-
 def _parse_months(
     parser: ReadingsParser,
-    name: str,
+    header: Header,
     writer: PartWriter,
     conventions: Mapping[str, str],
     sources: Mapping[object, Source],
@@ -176,13 +177,13 @@ def _parse_months(
     """On an executor. A month that has shrunk since it was counted gives no result."""
     if not (received := list(batches)):
         return
-    table = pa.Table.from_batches(received)
+    table = pa.Table.from_batches(received).rename_columns([*header.names, _MONTH])
     for month in table[_MONTH].unique():
         source, rows = sources[month.as_py()], table.filter(pc.field(_MONTH) == month).drop_columns(_MONTH)
         parsed = Parsed(conventions=Conventions(conventions))
         try:
             with reading(source.path):
-                frames = list(parser.frames(name, _tables(name, rows), parsed))
+                frames = list(parser.frames(header.file, _tables(header.file, rows), parsed))
             parsed.parts = writer.write(frames)
         except InputError as error:
             parsed.error = str(error)

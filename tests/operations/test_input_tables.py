@@ -23,6 +23,7 @@ from .conftest import CONFIG, Agency
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 DRIVER = Path("/usr/share/java/postgresql.jar")
 PASSWORD = "Tr0ub4dor-xyzzy"
+LOOPBACK = "spark.driver.host 127.0.0.1\nspark.driver.bindAddress 127.0.0.1\nspark.ui.enabled false\n"
 COLUMNS = ["site", "date", "pm25", "latitude", "longitude"]
 
 
@@ -34,7 +35,7 @@ def configured(folder, tables):
 
 def states():
     """Each night's table. The first has a faulty month, which is then deleted; the last a late correction."""
-    first, second, third = (Agency.network.loc[lambda rows: rows.date <= day, COLUMNS] for day in NIGHTS)
+    first, second, third = (Agency.network.loc[Agency.network.date <= day, COLUMNS] for day in NIGHTS)
     first = first.assign(pm25=first.pm25.mask(month_of(first) == "2024-10", first.pm25 + 60))
     second, third = (rows[month_of(rows) != "2024-10"] for rows in (second, third))
     return first, second, third.assign(pm25=third.pm25.mask(month_of(third) == "2024-09", third.pm25 * 1.5))
@@ -161,9 +162,7 @@ def test_the_command_takes_a_driver_from_spark_defaults_and_tells_clocks_from_in
     url, sql = database
     hours = "generate_series(timestamp '2024-01-01', '2024-01-02 23:00', '1 hour') AS time"
     sql(f"CREATE TABLE clocks AS SELECT 'a' AS site, time, extract(day FROM time) AS pm25 FROM {hours}")
-    sql(
-        "CREATE TABLE instants AS SELECT 'b' AS site, time AT TIME ZONE 'Asia/Tokyo' AS time, pm25 FROM clocks"
-    )
+    sql("CREATE TABLE instants AS SELECT 'b' AS site, timezone('Asia/Tokyo', time) AS time, pm25 FROM clocks")
     agency = configured(tmp_path, jdbc(url, "clocks", PASSWORD)[0] + jdbc(url, "instants", PASSWORD)[0])
     agency.config.write_text(agency.config.read_text().replace("UTC", "Asia/Tokyo"))
     command(agency, f"spark.jars {DRIVER}", "-m", "airspark", "ingest", "--config", agency.config)
@@ -177,10 +176,8 @@ def test_the_command_takes_a_driver_from_spark_defaults_and_tells_clocks_from_in
 def test_the_command_reads_and_writes_a_lasting_catalog(tmp_path):
     agency = configured(tmp_path, '[[input_tables]]\ntable = "readings"\n[output_tables]\ndatabase = "air"')
     agency.history()[COLUMNS].to_parquet(tmp_path / "rows")
-    hive, spark = (
-        "spark.sql.catalogImplementation hive",
-        "import pyspark.sql as s; spark = s.SparkSession.builder.getOrCreate()",
-    )
+    hive = "spark.sql.catalogImplementation hive"
+    spark = "from pyspark.sql import SparkSession; spark = SparkSession.builder.getOrCreate()"
     command(agency, hive, "-c", f"{spark}; spark.read.parquet('rows').write.saveAsTable('readings')")
     command(agency, hive, "-m", "airspark", "nightly", "--config", agency.config, "--as-of", str(NIGHTS[0]))
     assert command(agency, hive, "-c", f"{spark}; print(spark.table('air.forecasts').count())") == "12"
@@ -188,7 +185,7 @@ def test_the_command_reads_and_writes_a_lasting_catalog(tmp_path):
 
 def command(agency, spark_defaults, *arguments):
     """Run Python with a Spark of its own, on a machine in another zone. Returns the last line printed."""
-    (agency.folder / "spark-defaults.conf").write_text(f"{spark_defaults}\nspark.driver.host 127.0.0.1\n")
+    (agency.folder / "spark-defaults.conf").write_text(f"{spark_defaults}\n{LOOPBACK}")
     environment = os.environ | {"SPARK_CONF_DIR": str(agency.folder), "TZ": "America/Denver"}
     done = subprocess.run(
         [sys.executable, *arguments], env=environment, cwd=agency.folder, capture_output=True, text=True

@@ -18,11 +18,12 @@ from airspark.console import named, notice, warn
 from airspark.errors import InputError
 from airspark.readers import sources as files
 from airspark.readers.extract import ReadSummary, extract
+from airspark.readers.formats import mapped
 from airspark.readers.places import Frame
 from airspark.readers.settings import Affects, ReadSettings
 from airspark.readers.sites import read_sites_table
 from airspark.readers.sources import Source, find_sources
-from airspark.readers.tables import ArrowTable, Table, reading, tables
+from airspark.readers.tables import ArrowTable, PartitionedTable, Table, reading, tables
 from airspark.readers.timeformat import Conventions
 from airspark.store.manifest import FILES_NAMED, Delivery, Failure, Part, summary
 from airspark.store.parts import PartWriter, compact, parts_to_merge
@@ -176,7 +177,7 @@ class Parser(ABC):
         def frames() -> Iterator[Frame]:
             """A generator, so that a failure to write its frames is not blamed on the file."""
             with reading(source.public_path), files.fetch(source) as file:
-                parsed.digests = files.digests(file, *piece or ())
+                parsed.digests = files.digests(source, file, *piece or ())
                 if piece or files.combined(parsed.digests) not in known:
                     yield from self.file_frames(source, file, piece, parsed)
 
@@ -203,6 +204,19 @@ class ReadingsParser(Parser):
         splits = source.is_local and source.is_plain_text and not wide
         is_large = files.PIECE_BYTES < source.size <= files.MAX_FILE_BYTES
         return source.pieces() if splits and is_large else [None]
+
+    def file_frames(self, source: Source, file: IO[bytes], piece: Piece, parsed: Parsed) -> Iterator[Frame]:
+        content = (self._with_partitions(each, source) for each in tables(source.name, file, piece))
+        return self.frames(source.name, content, parsed)
+
+    def _with_partitions(self, table: Table, source: Source) -> Table:
+        """A file that a mapping fits is whole. If it has times, a folder's date may be that of delivery."""
+        partitions = source.partitions
+        if not partitions or any(mapped.matches(table, self.settings.formats, self.settings)):
+            return table
+        if any(header.has("year", "month", "day") for header in table.headers(self.settings.encoding)):
+            partitions.pop("date", None)
+        return PartitionedTable(table, partitions)
 
     def frames(self, name: str, content: Iterable[Table], parsed: Parsed) -> Iterator[Frame]:
         for frame in extract(name, content, self.settings, parsed):

@@ -41,6 +41,7 @@ COMPRESSED = (".gz", ".bz2", ".xz")
 _DATA = (".csv", ".tsv", ".txt", ".dat", ".zip", *WORKBOOKS, *PARQUET, *COMPRESSED)
 _NOT_DATA = (".", "_", "~$", "readme", "licen")
 _LINE_ENDS = (b"\n", b"\r", b"\0")  # in UTF-16 a zero byte follows
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 QUIET_SECONDS = 300  # a file changed more recently may still be being written
 
 WEB = ("http://", "https://")
@@ -68,6 +69,12 @@ class Source:
     @property
     def public_path(self) -> str:
         return _as_utf8(without_secrets(self.path))
+
+    @property
+    def partitions(self) -> dict[str, str]:
+        """What its `name=value` folders say of all its rows, as Spark and Hive write them."""
+        pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", self.public_path)
+        return {unquote(name): unquote(value).replace(_NULL_PARTITION, "") for name, value in pairs}
 
     @property
     def is_local(self) -> bool:
@@ -228,12 +235,13 @@ def fetch(source: Source) -> Iterator[IO[bytes]]:
             yield file
 
 
-def digests(file: IO[bytes], start: int = 0, end: int | None = None) -> list[str]:
-    """The SHA-256 of each piece between `start` and `end`."""
+def digests(source: Source, file: IO[bytes], start: int = 0, end: int | None = None) -> list[str]:
+    """The SHA-256 of each piece between `start` and `end`. Equal bytes in two partitions differ."""
+    partitions = "".join(f"{name}={value}/" for name, value in source.partitions.items()).encode()
     end = file.seek(0, 2) if end is None else end
     found = []
     for position in range(start, max(end, 1), PIECE_BYTES):
-        digest, stop = hashlib.sha256(), min(position + PIECE_BYTES, end)
+        digest, stop = hashlib.sha256(partitions), min(position + PIECE_BYTES, end)
         file.seek(position)
         while block := file.read(min(1 << 20, stop - file.tell())):
             digest.update(block)
@@ -252,7 +260,7 @@ def combined(piece_digests: list[str]) -> str:
 def content_hash(source: Source) -> str:
     """The hash that the source's delivery has."""
     with fetch(source) as file:
-        return combined(digests(file))
+        return combined(digests(source, file))
 
 
 def with_filesystem(url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Result:

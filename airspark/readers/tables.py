@@ -9,6 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 from typing import IO, Any
@@ -202,7 +203,34 @@ class ArrowTable:
         return (batch.select(names).cast(schema) for batch in batches)
 
 
-Table = DelimitedTable | ArrowTable
+class PartitionedTable:
+    """A file's table, with a further column for each of its `partitions` that it lacks."""
+
+    def __init__(self, table: "Table", partitions: dict[str, str]) -> None:
+        self.name, self.delimiter = table.name, table.delimiter
+        self._table, self._partitions = table, partitions
+        self._own_headers: dict[int, Header] = {}  # by their last line
+
+    def headers(self, encoding: str) -> Iterator[Header]:
+        for own in self._table.headers(encoding):
+            self.delimiter, self._own_headers[own.last_line] = self._table.delimiter, own
+            added = {name: value for name, value in self._partitions.items() if not own.has(name)}
+            below = [[*added.values(), *row] if any(row) else row for row in own.below]
+            yield replace(own, names=[*added, *own.names], below=below)
+
+    def batches(
+        self, header: Header, columns: Sequence[int], sample: bool = False, numeric: Collection[int] = ()
+    ) -> Iterator[Batch]:
+        own = self._own_headers[header.last_line]
+        added = len(header.names) - len(own.names)
+        wanted = [at - added for at in columns if at >= added] or [0]
+        for batch in self._table.batches(own, wanted, sample, [at - added for at in numeric]):
+            arrays = {at: pa.repeat(self._partitions[header.names[at]], batch.size) for at in range(added)}
+            arrays |= {at + added: array for at, array in batch.columns.items()}
+            yield replace(batch, header=header, columns=arrays)
+
+
+Table = DelimitedTable | ArrowTable | PartitionedTable
 
 
 def tables(name: str, file: IO[bytes], piece: Piece = None) -> Iterator[Table]:

@@ -9,7 +9,9 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow.dataset import write_dataset
 
 from airspark.config import load_settings
 from airspark.errors import InputError
@@ -261,3 +263,20 @@ def test_a_written_password_is_in_no_stored_setting_or_message(options):
     with pytest.raises(InputError, match="give a `table`") as refused:
         load_settings(input_tables=[table | {"table": "both"}])
     assert PASSWORD not in str(refused.value)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("by", [["site"], ["date", "site"]])
+def test_partitioned_folders_are_ordinary_inputs(feed, kind, by):
+    rows = pd.DataFrame([(site, day, 5.0, 9.0) for site in ("007", "a/b c") for day in DAYS])
+    table = pa.table(rows.set_axis(["site", "date", "pm25", "pm10"], axis=1))
+    write_dataset(table, feed.inbox / "run=1", format=kind, partitioning=by, partitioning_flavor="hive")
+    assert ingest([str(feed.inbox)], feed.settings()) == 0
+    assert feed.readings() == {(site, day): 5 for site in ("007", "a/b c") for day in DAYS}
+
+
+def test_a_folder_named_for_its_day_of_delivery_changes_no_time(feed):
+    (feed.inbox / "date=2024-03-01").mkdir()
+    feed.deliver("date=2024-03-01/a.csv", "site,year,month,day,pm25\na,2024,1,2,7\n")
+    assert ingest([str(feed.inbox)], feed.settings()) == 0
+    assert feed.readings() == {("a", DAYS[1]): 7}

@@ -12,7 +12,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -35,6 +35,8 @@ from airspark.operations.report_data import monitor_statuses
 from airspark.publish.bulletin import bulletin as area_bulletin
 from airspark.spark import dataframes
 from airspark.spark.backtest import predictions
+from airspark.spark.dataframes import Prepared, as_text, hours_to_spark, prepare, rows_to_spark
+from airspark.spark.forecast import Forecast
 from airspark.spark.forecast import forecast as forecast_days
 from airspark.spark.hourly_forecast import refresh_delay
 from airspark.spark.model import Model
@@ -48,21 +50,12 @@ def read(
 ) -> DataFrame:
     """The checked readings in files of any recognised format.
 
-    Parameters
-    ----------
-    files : path or list of paths
-        Files, folders, globs or URLs.
-    scratch, **settings
-        See the module. Columns that airspark does not know are kept only if `extra_columns` names them.
+    files : Files, folders, globs or URLs.
+    **settings : Columns that airspark does not know are kept only if `extra_columns` names them.
 
-    Returns
-    -------
-    DataFrame
-        The plain layout. An hour has a `time` (its start, in local standard time), and a publisher's daily
-        value a `date`. Particles are in ug/m3, and gases in the `standard`'s unit, as in `o3_ppm`.
+    Returns the plain layout. An hour has a `time` (its start, in local standard time), and a publisher's
+    daily value a `date`. Particles are in ug/m3, and gases in the `standard`'s unit, as in `o3_ppm`.
 
-    Examples
-    --------
     >>> readings = api.read(spark, "downloads/*.csv", timezone="Europe/Madrid", standard="eu")
     """
     cluster, chosen = Cluster(spark), load_settings(**settings)
@@ -74,13 +67,8 @@ def read(
 def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Any) -> DataFrame:
     """The official value and AQI of each valid day, under the `standard`.
 
-    Returns
-    -------
-    DataFrame
-        site, date, pollutant, value (in `unit`), unit, aqi and category.
+    Returns site, date, pollutant, value (in `unit`), unit, aqi and category.
 
-    Examples
-    --------
     >>> api.daily(readings).where("aqi > 100").show()
     """
     chosen, readings = load_settings(**settings), frames.checked(readings)
@@ -89,30 +77,15 @@ def daily(readings: AnyFrame, scratch: str | Path | None = None, **settings: Any
     return frames.by_sites(cluster, stored, lambda sites: daily_table(sites, chosen), SCHEMA)
 
 
-def table(
-    spark: SparkSession,
-    store: str | Path,
-    name: Literal[
-        "readings", "daily", "forecasts", "bulletins", "hours", "scores", "places", "svms", "deliveries"
-    ],
-    **settings: Any,
-) -> DataFrame:
+def table(spark: SparkSession, store: str | Path, name: str, **settings: Any) -> DataFrame:
     """One of a store's tables, with the rows and columns that `airspark export` writes.
 
-    Parameters
-    ----------
-    store : path
-        The store's folder or URL, which the executors must be able to read.
-    **settings
-        Any that are left out are those of the serving model.
+    name : Such as "readings", "daily", "forecasts" or "bulletins"; docs/store.md lists them all.
+    store : The store's folder or URL, which the executors must be able to read.
+    **settings : Any that are left out are those of the serving model.
 
-    Returns
-    -------
-    DataFrame
-        Lazy, and of the store as it is now. Cache it to keep it past the next nightly job.
+    Returns a lazy DataFrame of the store as it is now. Cache it to keep it past the next nightly job.
 
-    Examples
-    --------
     >>> api.table(spark, "airspark-store", "forecasts").where("alert").show()
     """
     opened = open_table(name, load_settings(store=store, **settings))
@@ -122,17 +95,12 @@ def table(
 def nightly(spark: SparkSession, as_of: str | date | None = None, **settings: Any) -> dict[str, Any]:
     """Run `airspark nightly` in this session, which is left running. `as_of` makes up a missed night.
 
-    Returns
-    -------
-    dict
-        The run's summary.json. Its `status` is 0, or 3 if what was published is stale or in doubt; `warnings`
-        then says why. A run that published nothing raises an error.
+    Returns the run's summary.json. Its `status` is 0, or 3 if what was published is stale or in doubt;
+    `warnings` then says why. A run that published nothing raises an error.
 
-    Examples
-    --------
     >>> assert api.nightly(spark, config="nightly.toml")["status"] == 0
     """
-    when = dataframes.as_text(as_of) if as_of else None
+    when = as_text(as_of) if as_of else None
     return run_night(load_settings(**settings), when, spark).model_dump(mode="json")
 
 
@@ -145,29 +113,16 @@ def train(
 ) -> dict[str, Model]:
     """Train a model of each pollutant.
 
-    Parameters
-    ----------
-    readings : Spark or pandas DataFrame
-        Its other numeric columns, such as traffic, become inputs, unless `extra_columns` names some.
-    folder : path
-        The models' arrays go in a new folder under it, which must stay for as long as they are used.
-    as_of : date, time or "now", optional
-        Nothing after that day's issue hour is used. By default, the readings' last day.
-    scratch, **settings
-        See the module. `outlook` may be a DataFrame. `threshold` is in the standard's unit.
+    readings : Its other numeric columns, such as traffic, become inputs, unless `extra_columns` names some.
+    folder : The models' arrays go in a new folder under it, which must stay for as long as they are used.
+    as_of : A date, a time or "now"; by default the readings' last day. Nothing after its issue hour is used.
+    **settings : `outlook` may be a DataFrame. `threshold` is in the standard's unit.
 
-    Returns
-    -------
-    dict of str to Model
-        By pollutant. One with under 45 days of values is left out, with a notice.
+    Returns the models by pollutant. One with under 45 days of values is left out, with a notice.
 
-    Examples
-    --------
     >>> api.train(readings, "models", pollutants=["pm25"], threshold=25)["pm25"].skill
     """
-    return dataframes.train_models(
-        dataframes.prepare(readings, settings, scratch, as_of), resolved(folder, os.getcwd())
-    )
+    return dataframes.train_models(prepare(readings, settings, scratch, as_of), resolved(folder, os.getcwd()))
 
 
 def forecast(
@@ -179,42 +134,23 @@ def forecast(
 ) -> DataFrame:
     """Forecast the days after the issue day.
 
-    Parameters
-    ----------
-    readings : Spark or pandas DataFrame
-        The last 430 days are used.
-    models : mapping of str to Model
-        From `train`. They set `standard`, `issue_hour`, `horizons` and `extra_columns`. Their
-        other settings, such as `timezone` and `areas`, hold unless given; `outlook` and `weather` do not.
-        One that another release saved is first trained again on `readings`, with a notice.
-    as_of : date, time or "now", optional
-        The issue day, which cannot be before the models'. By default, the readings' last day.
-        Unless it is a date, any hours read since the issue time refresh the forecast.
-    scratch, **settings
-        See the module. `outlook` may be a DataFrame.
+    readings : The last 430 days are used.
+    models : From `train`. They set `standard`, `issue_hour`, `horizons` and `extra_columns`. Their other
+        settings, such as `timezone` and `areas`, hold unless given; `outlook` and `weather` do not. One that
+        another release saved is first trained again on `readings`, with a notice.
+    as_of : The issue day, which cannot be before the models'. By default, the readings' last day. Unless it
+        is a date, any hours read since the issue time refresh the forecast.
+    **settings : `outlook` may be a DataFrame.
 
-    Returns
-    -------
-    DataFrame
-        The rows of forecast.csv, one for each site, pollutant and horizon (in days). `forecast`, `lower`
-        and `upper` are in `unit`, and `probability` is the chance of reaching `threshold`.
-        `chance_N`, that of category N or a worse one, and the columns after it are for `bulletin`.
-        Stale readings give a warning, and an InputError if no site has a value in the last 30 days.
+    Returns the rows of forecast.csv, one for each site, pollutant and horizon (in days). `forecast`, `lower`
+    and `upper` are in `unit`, and `probability` is the chance of reaching `threshold`. `chance_N`, that of
+    category N or a worse one, and the columns after it are for `bulletin`. Stale readings give a warning, and
+    an InputError if no site has a value in the last 30 days.
 
-    Examples
-    --------
     >>> api.forecast(readings, models).select("site", "date", "forecast", "alert").show()
     """
-    prepared = dataframes.prepare(readings, settings, scratch, as_of, models=models)
-    cluster, days, issue_day, chosen = prepared
-    models = dataframes.with_usable_arrays(prepared, models)
-    delay = refresh_delay(days, models, issue_day, chosen, dataframes.as_text(as_of) if as_of else None)
-    rows = forecast_days(cluster, days, models, [issue_day], chosen, delay).days
-    for _, text in stale_data(monitor_statuses(days.sites, days.summary, rows, issue_day, chosen), chosen):
-        warn(text)
-    for text in input_warnings(days.grids.tiles, issue_day):
-        warn(text)
-    return dataframes.rows_to_spark(cluster, [rows], days.grids.folder, chosen.standard).drop("observed")
+    prepared = prepare(readings, settings, scratch, as_of, models=models)
+    return rows_to_spark(prepared, [_issued(prepared, models, as_of).days]).drop("observed")
 
 
 def bulletin(forecast: DataFrame, **settings: Any) -> DataFrame:
@@ -222,8 +158,6 @@ def bulletin(forecast: DataFrame, **settings: Any) -> DataFrame:
 
     The driver holds the rows. A `standard` from a file of your own must be given again.
 
-    Examples
-    --------
     >>> api.bulletin(api.forecast(readings, models)).where("alert").show()
     """
     cluster = Cluster(forecast.sparkSession)
@@ -248,22 +182,13 @@ def forecast_hours(
 ) -> DataFrame:
     """Forecast hour by hour, from the latest readings before `as_of`. The parameters are `forecast`'s.
 
-    Returns
-    -------
-    DataFrame
-        The rows of hourly.csv, one for each site, pollutant and `time`; `lead` is in hours. It is empty
-        for a daily network.
+    Returns the rows of hourly.csv, one for each site, pollutant and `time`; `lead` is in hours. It is empty
+    for a daily network.
 
-    Examples
-    --------
     >>> api.forecast_hours(readings, models, as_of="2024-06-30T09:00").where("lead <= 6").show()
     """
-    prepared = dataframes.prepare(readings, settings, scratch, as_of, models=models)
-    cluster, days, issue_day, chosen = prepared
-    models = dataframes.with_usable_arrays(prepared, models)
-    delay = refresh_delay(days, models, issue_day, chosen, dataframes.as_text(as_of) if as_of else None)
-    hours = forecast_days(cluster, days, models, [issue_day], chosen, delay).hours
-    return dataframes.hours_to_spark(cluster, [hours], days.grids.folder).drop("observed")
+    prepared = prepare(readings, settings, scratch, as_of, models=models)
+    return hours_to_spark(prepared, [_issued(prepared, models, as_of).hours]).drop("observed")
 
 
 def backtest(
@@ -278,27 +203,17 @@ def backtest(
 
     `readings`, `scratch` and the settings are as for `train`.
 
-    Parameters
-    ----------
-    first, last : date
-        The days to forecast. Training uses the days before `first`.
-    refit : str
-        "never", or the days between trainings, as in "30d".
+    first, last : The days to forecast. Training uses the days before `first`.
+    refit : "never", or the days between trainings, as in "30d".
 
-    Returns
-    -------
-    DataFrame
-        The rows of predictions.csv: `forecast`'s columns, and `observed`.
+    Returns the rows of predictions.csv: `forecast`'s columns, and `observed`.
 
-    Examples
-    --------
     >>> rows = api.backtest(readings, "2024-01-01", "2024-12-31", refit="90d")
     >>> rows.selectExpr("avg(abs(forecast - observed))").show()
     """
-    period = Period.parse(dataframes.as_text(first), dataframes.as_text(last), refit)
-    cluster, days, _, chosen = dataframes.prepare(readings, settings, scratch, None, day_number(period.first))
-    pieces = (each.days for each in predictions(cluster, days, period, chosen))
-    return dataframes.rows_to_spark(cluster, pieces, days.grids.folder, chosen.standard)
+    period = Period.parse(as_text(first), as_text(last), refit)
+    cluster, days, _, chosen = prepared = prepare(readings, settings, scratch, None, day_number(period.first))
+    return rows_to_spark(prepared, (each.days for each in predictions(cluster, days, period, chosen)))
 
 
 def backtest_hours(
@@ -311,19 +226,13 @@ def backtest_hours(
 ) -> DataFrame:
     """Forecast past hours, on the eve of each day of the period. The parameters are `backtest`'s.
 
-    Returns
-    -------
-    DataFrame
-        The rows of a backtest's hourly.csv: `forecast_hours`' columns, and `observed`.
+    Returns the rows of a backtest's hourly.csv: `forecast_hours`' columns, and `observed`.
 
-    Examples
-    --------
     >>> api.backtest_hours(readings, "2024-06-01", "2024-06-30").groupBy("lead").count().show()
     """
-    period = Period.parse(dataframes.as_text(first), dataframes.as_text(last), refit)
-    cluster, days, _, chosen = dataframes.prepare(readings, settings, scratch, None, day_number(period.first))
-    pieces = (each.hours for each in predictions(cluster, days, period, chosen))
-    return dataframes.hours_to_spark(cluster, pieces, days.grids.folder)
+    period = Period.parse(as_text(first), as_text(last), refit)
+    cluster, days, _, chosen = prepared = prepare(readings, settings, scratch, None, day_number(period.first))
+    return hours_to_spark(prepared, (each.hours for each in predictions(cluster, days, period, chosen)))
 
 
 def features(
@@ -339,32 +248,36 @@ def features(
     From `fit_until` on, no input depends on anything after its row's issue time.
     `readings`, `scratch` and the settings are as for `train`.
 
-    Parameters
-    ----------
-    fit_until : date, optional
-        The last day that is fitted on. By default, each pollutant's 90th.
-    first : date, optional
-        The first issue day that gets rows; by default `fit_until`. Earlier rows depend on later days
+    fit_until : The last day that is fitted on. By default, each pollutant's 90th.
+    first : The first issue day that gets rows; by default `fit_until`. Earlier rows depend on later days
         through what was fitted, so train on them but do not score on them.
 
-    Returns
-    -------
-    DataFrame
-        A row for each `site`, `pollutant` and `issued` day, with null for what is unknown:
+    Returns a row for each `site`, `pollutant` and `issued` day, with null for what is unknown:
 
-        - `target_H`, the official value H days later, and `persistence`, the latest known one, in `unit`;
-        - the inputs, whose names begin with `x_`. They are not standardised. A level among them is the
-          square root of a concentration over `scale`, which is in `unit`.
+    - `target_H`, the official value H days later, and `persistence`, the latest known one, in `unit`;
+    - the inputs, whose names begin with `x_`. They are not standardised. A level among them is the
+      square root of a concentration over `scale`, which is in `unit`.
 
-    Examples
-    --------
     >>> rows = api.features(readings, fit_until="2023-12-31", first="2020-01-01").toPandas()
     >>> past = rows[rows["issued"] < date(2023, 12, 31)].dropna(subset="target_1")
     >>> HistGradientBoostingRegressor().fit(past.filter(regex="^x_"), past["target_1"])
     """
     until, start = (
-        day_number(parse_date(name, dataframes.as_text(when))) if when else None
+        day_number(parse_date(name, as_text(when))) if when else None
         for name, when in (("`fit_until`", fit_until), ("`first`", first))
     )
-    cluster, days, _, chosen = dataframes.prepare(readings, settings, scratch)
+    cluster, days, _, chosen = prepare(readings, settings, scratch)
     return dataframes.feature_table(cluster, days, until, start, chosen)
+
+
+def _issued(prepared: Prepared, models: Mapping[str, Model], as_of: str | date | None) -> Forecast:
+    cluster, days, issue_day, settings = prepared
+    models = dataframes.with_usable_arrays(prepared, models)
+    delay = refresh_delay(days, models, issue_day, settings, as_text(as_of) if as_of else None)
+    issued = forecast_days(cluster, days, models, [issue_day], settings, delay)
+    statuses = monitor_statuses(days.sites, days.summary, issued.days, issue_day, settings)
+    for _, text in stale_data(statuses, settings):
+        warn(text)
+    for text in input_warnings(days.grids.tiles, issue_day):
+        warn(text)
+    return issued

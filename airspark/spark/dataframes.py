@@ -150,20 +150,22 @@ def scratch_folder(cluster: Cluster, parent: str | Path | None) -> str:
     return folder
 
 
-def hours_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str) -> DataFrame:
+def hours_to_spark(prepared: Prepared, pieces: Iterable[pd.DataFrame]) -> DataFrame:
     """Rows of hourly.csv."""
     tables = (pa.Table.from_pandas(rows, _HOURLY) for rows in pieces)
-    return _to_spark(cluster, _write_files(f"{folder}/hours", tables), _HOURLY)
+    return _to_spark(prepared.cluster, _write_files(f"{prepared.days.grids.folder}/hours", tables), _HOURLY)
 
 
-def rows_to_spark(cluster: Cluster, pieces: Iterable[pd.DataFrame], folder: str, standard: str) -> DataFrame:
+def rows_to_spark(prepared: Prepared, pieces: Iterable[pd.DataFrame]) -> DataFrame:
     """Rows of forecast.csv, and the columns that a bulletin is made from."""
 
     def table(rows: pd.DataFrame) -> pa.Table:
         types = {name: _TYPES[COLUMNS.get(name, float)] for name in rows} | {"standard": pa.string()}
-        return pa.Table.from_pandas(rows.assign(standard=get_standard(standard).name), pa.schema(types))
+        return pa.Table.from_pandas(
+            rows.assign(standard=get_standard(prepared.settings.standard).name), pa.schema(types)
+        )
 
-    return _to_spark(cluster, _write_files(f"{folder}/rows", map(table, pieces)))
+    return _to_spark(prepared.cluster, _write_files(f"{prepared.days.grids.folder}/rows", map(table, pieces)))
 
 
 def _write_files(stem: str, tables: Iterable[pa.Table]) -> dict[str, pa.Schema]:

@@ -48,14 +48,19 @@ def score_page(
         simulated=simulated,
         tables=tables,
         episodes=episodes.sort_values(["level", "peak"], ascending=False),
-        compared=comparisons(tables, settings) if len(tables["area_scores"]) else {},
+        compared=_comparisons(tables, standard.event, settings.issue_hour)
+        if len(tables["area_scores"])
+        else {},
         score_table=score_table,
         plots=lambda pollutant: _plots(total, pollutant, standard.unit(pollutant)),
     )
 
 
-def comparisons(tables: Mapping[str, pd.DataFrame], settings: Settings) -> dict[str, pd.DataFrame]:
-    """For each question that the page answers: a row for each `subject` and horizon, with `lost`."""
+def _comparisons(tables: Mapping[str, pd.DataFrame], event: str, issue_hour: int) -> dict[str, pd.DataFrame]:
+    """For each question that the page answers: a row for each `subject` and horizon, with `lost`.
+
+    The warnings of the `event` category are left out, since the alerts say the same.
+    """
     areas, categories = (tables[name].query("days == 'all'") for name in ("area_scores", "category_scores"))
     pooled, sites = areas.query("by == 'horizon'"), tables["scores"].query("by == 'horizon'")
     # Every day is in the best category or a worse one, so that tells nothing.
@@ -65,13 +70,13 @@ def comparisons(tables: Mapping[str, pd.DataFrame], settings: Settings) -> dict[
     return {
         "episodes": _beside_baselines(_first_days(tables["episodes"], tables["bulletin"]), "hits"),
         "right": _beside_baselines(pooled, "right_category"),
-        "warnings": _beside_baselines(happened, "csi", "category"),
+        "warnings": _beside_baselines(happened[happened["category"] != event], "csi", "category"),
         "worst": _beside_baselines(worst[worst["method"] != ALWAYS], "hits", "category"),
         "alerts": _beside_baselines(pooled, "csi"),
         "areas": _beside_baselines(areas.query("by == 'area'"), "csi", "area"),
-        "site_alerts": _beside_baselines(sites, "csi", "pollutant"),
+        "site_alerts": _beside_baselines(sites, "csi", "pollutant").query("events > 0 or false_alarms > 0"),
         "days": _beside_baselines(sites, "skill", "pollutant"),
-        "hours": _hours_by_horizon(tables["hourly_scores"], settings.issue_hour),
+        "hours": _hours_by_horizon(tables["hourly_scores"], issue_hour),
     }
 
 

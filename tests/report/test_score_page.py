@@ -53,7 +53,7 @@ def text(html):
 
 def cells(page, heading):
     [row] = [row for row in re.findall(r"<tr>(.*?)</tr>", page, re.S) if text(row).startswith(heading)]
-    return [text(cell) for cell in re.findall(r"<td.*?</td>", row, re.S)]
+    return [text(cell) for cell in re.findall(r"<td.*?</td>", row, re.S)[1:]]
 
 
 # Three episodes of three days. Only each one's last day is foreseen, but the other errors are small.
@@ -64,29 +64,31 @@ LATE = ([CALM] * 4 + [35.0, 35.0, SMOKE]) * 3
 def test_the_verdict_leads_with_the_worst_days_that_persistence_caught_more_of(page_of):
     page = page_of(EPISODES, LATE)
     verdict = text(page[page.index('id="verdict"') : page.index("<table")])
-    assert re.search("A baseline did better on the worst days, .*the areas&#39; alerts", verdict)
+    assert re.search(
+        r"lost to a baseline on \d+ of \d+ scores. It lost on the worst days \(next day\)", verdict
+    )
     assert "(Very Unhealthy) it warned of 3 of 9 the day before, against persistence's 6" in verdict
     assert "0 of 3 episodes" in verdict
     for fact in ("1 site in &lt;img", "bucket/readings", "US Air Quality Index", "Midnight", "35.5 µg/m³"):
         assert fact in verdict
     assert "secret" not in page and TAG not in page
-    assert cells(page, "The worst days") == ["loss 3 of 9 persistence 6", "3 of 9 persistence 3"]
+    assert cells(page, "The worst days") == ["3 of 9 loss persistence 6", "3 of 9 persistence 3"]
     # Two days ahead it beats persistence, but not an alert on each of the 21 days.
     assert cells(page, "Alerts CSI") == [
-        "loss 0.33 persistence 0.55 always alert 0.43 3 of 9 caught, 0 false",
-        "loss 0.33 persistence 0.23 always alert 0.43 3 of 9 caught, 0 false",
+        "0.33 loss persistence 0.55 always alert 0.43 events caught 3 of 9 false alarms 0",
+        "0.33 loss persistence 0.23 always alert 0.43 events caught 3 of 9 false alarms 0",
     ]
 
 
 def test_a_perfect_forecast_has_no_loss(page_of):
     page = page_of(EPISODES, EPISODES)
-    assert "no baseline did better" in page and 'class="lost"' not in page
+    assert "matched or beat both baselines" in page and 'class="lost"' not in page
     assert cells(page, "First days") == ["3 of 3 persistence 0"] * 2
 
 
 def test_a_false_alarm_in_a_calm_period_is_a_loss(page_of):
     page = page_of([CALM] * 5, [CALM] * 4 + [SMOKE])
-    assert "the alerts are untested" in page and cells(page, "Alerts CSI")[0].startswith("loss")
+    assert "the alerts are untested" in page and "loss" in cells(page, "Alerts CSI")[0]
 
 
 def test_the_areas_with_a_loss_come_first(make_report, tmp_path):
@@ -95,10 +97,10 @@ def test_the_areas_with_a_loss_come_first(make_report, tmp_path):
     rows, card = pd.concat(rows, ignore_index=True), Scorecard(US)
     card.add(rows, bulletin(rows, US))
     page = score_page("Backtest", "", [], Settings(), card.total, card.publish(str(tmp_path)))
-    assert "10 sites in 10 areas" in page and "1 of 10 areas" in page
+    assert "10 sites in 10 areas" in page and ">1 area<" in page
     areas = page.split('id="areas"')[1]
     assert re.findall(r"Town \d", areas)[0] == "Town 9" and "2 more areas" in areas
-    assert [cell.startswith("loss") for cell in cells(areas, "Town 9") + cells(areas, "Town 0")] == [
+    assert ["loss" in cell for cell in cells(areas, "Town 9") + cells(areas, "Town 0")] == [
         1,
         1,
         0,
@@ -117,9 +119,9 @@ def test_hours_are_pooled_by_the_day_that_they_fall_on(page_of):
     page = page_of(EPISODES, EPISODES, hours=hours, issue_hour=14)
     assert cells(page.split("Hours, at the sites")[1], "PM2.5 mean") == [
         "1.00 persistence 4.00",
-        "loss 6.00 persistence 4.00",
+        "6.00 loss persistence 4.00",
     ]
-    assert "A baseline did better on the hours." in page and "14:00, local standard time" in page
+    assert "It lost on the hours (2 days ahead)." in text(page) and "14:00, local standard time" in page
 
 
 def overridden(page_of):
@@ -131,9 +133,9 @@ def overridden(page_of):
 def test_each_override_is_named_once_and_counts_in_the_verdict(page_of):
     page = overridden(page_of)
     assert cells(page.split('id="overrides"')[1], "&lt;img") == [
-        "Fri 5 Jan 2024", "Moderate", "Very Unhealthy", "Very Unhealthy", "Ana : &lt;img src=x&gt;"
+        "Moderate", "Very Unhealthy", "Very Unhealthy", "Ana : &lt;img src=x&gt;"
     ]  # fmt: skip
-    assert "1 of 3 episodes" in page and TAG not in page
+    assert "Fri 5 Jan 2024" in page and "1 of 3 episodes" in page and TAG not in page
 
 
 @pytest.mark.parametrize("width", [390, 1280])
@@ -144,9 +146,7 @@ def test_the_verdict_is_on_the_first_screen_and_axe_finds_nothing_serious(
     screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
     browser.get(path.as_uri())
-    assert (
-        browser.execute_script("return document.querySelector('.verdict').getBoundingClientRect().bottom")
-        < 800
-    )
+    bottom = "return document.querySelector('.verdict').getBoundingClientRect().bottom"
+    assert browser.execute_script(bottom) < 800
     assert serious_violations() == []
     assert browser.execute_script("return document.documentElement.scrollWidth") <= width

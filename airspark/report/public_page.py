@@ -24,30 +24,23 @@ def public_page(report: ReportData) -> str:
     rows = bulletin._with_hours(report.bulletin, report)
     rows = rows.assign(level=standard.levels_named(rows["warn_category"]))
     worst_first = rows.sort_values(["alert", "level", "aqi"], ascending=False)["area"]
-    towns = _towns(report)
+    areas: dict[str, list] = {area: [] for area in worst_first}
+    for row in rows.itertuples():
+        areas[row.area].append(row)
     return render(
         "public.html",
         report=report,
         language=report.language.complete(standard),
         chips=chips(standard),
-        areas=_days_of(rows, "area", worst_first),
-        towns=_days_of(towns, "place", towns.sort_values("name")["place"]) if len(towns) else {},
+        areas=areas,
+        town_days=list(_towns(report).itertuples()) if len(report.towns) else [],
         map=_Map(report) if len(report.surface) else None,
         expires=issued + _CURRENT_FOR,
     )
 
 
-def _days_of(rows: pd.DataFrame, key: str, order: pd.Series) -> dict[str, list]:
-    days: dict[str, list] = {name: [] for name in order}
-    for row in rows.sort_values("date").itertuples():
-        days[getattr(row, key)].append(row)
-    return days
-
-
 def _towns(report: ReportData) -> pd.DataFrame:
     """An override speaks for its whole area, and so for the towns in it."""
-    if report.towns.empty:
-        return report.towns
     overridden = report.bulletin.query("forecaster != ''").set_index(["area", "date"])["warn_category"]
     towns = report.towns.join(overridden.rename("said"), on=["area", "date"])
     return towns.assign(level=report.standard.levels_named(towns["said"].fillna(towns["warn_category"])))

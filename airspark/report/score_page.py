@@ -8,19 +8,12 @@ from markupsafe import Markup
 
 from airspark.air.scores import ALWAYS, Tally, daily_record, reliability
 from airspark.config import Settings
-from airspark.report import words
 from airspark.report.data import chips
 from airspark.report.page import render
-from airspark.report.plots import PALETTE, Swatch, calendar, reliability_diagram
-from airspark.report.verification import AlertRecord, daily_plot, score_table
+from airspark.report.plots import reliability_diagram
+from airspark.report.verification import AlertRecord, daily_plot
 from airspark.urls import without_secrets
 
-_OUTCOMES = {
-    "misses": Swatch("mostly misses", PALETTE[1]),
-    "false_alarms": Swatch("mostly false alarms", "#f0c850"),
-    "hits": Swatch("mostly hits", PALETTE[0]),
-}
-_QUIET = Swatch("no event and no alert", "#dde3e9")
 _OURS = ["published", "model", "forecast"]  # The first that a table has is the one that is judged.
 _BASELINES = {"persistence": "persistence_", ALWAYS: "always_"}
 
@@ -51,7 +44,6 @@ def score_page(
         compared=_comparisons(tables, standard.event, settings.issue_hour)
         if len(tables["area_scores"])
         else {},
-        score_table=score_table,
         plots=lambda pollutant: _plots(total, pollutant, standard.unit(pollutant)),
     )
 
@@ -113,16 +105,4 @@ def _hours_by_horizon(scores: pd.DataFrame, issue_hour: int) -> pd.DataFrame:
 def _plots(total: Tally, pollutant: str, unit: str) -> list[Markup]:
     next_day = "pollutant == @pollutant and horizon == 1"
     record, bins = daily_record(total).query(next_day), reliability(total).query(next_day)
-    return [daily_plot(record, unit), reliability_diagram(bins), _calendar(record)]
-
-
-def _calendar(record: pd.DataFrame) -> Markup:
-    days = record[record["date"] > record["date"].max() - pd.Timedelta(days=366)]
-    counts = days[list(_OUTCOMES)].to_numpy()
-    colours = np.array([swatch.colour for swatch in _OUTCOMES.values()])[counts.argmax(axis=1)]
-    days = days.assign(
-        colour=np.where(counts.any(axis=1), colours, _QUIET.colour),
-        note=[words.outcomes(hits, misses, false_alarms) for misses, false_alarms, hits in counts],
-    )
-    title = "Alerts against events, day by day" + (", in the last year" if len(days) < len(record) else "")
-    return calendar(days, title, [*_OUTCOMES.values(), _QUIET])
+    return [daily_plot(record, unit), reliability_diagram(bins)]

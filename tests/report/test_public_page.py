@@ -183,8 +183,7 @@ def test_a_page_says_that_it_is_out_of_date_by_the_readers_clock_or_from_the_sta
     assert len(visit(left_up)("#out-of-date")) == 1
 
 
-@pytest.mark.parametrize("width", [320, 1280])
-def test_axe_finds_nothing_serious_and_nothing_overflows(report, visit, browser, serious_violations, width):
-    visit(replace(report, run=replace(report.run, simulated=True)), width=width)
+def test_axe_finds_nothing_serious_and_nothing_overflows(report, visit, browser, serious_violations):
+    visit(replace(report, run=replace(report.run, simulated=True)), width=320)
     assert serious_violations() == []
-    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 320

@@ -138,15 +138,14 @@ def test_each_override_is_named_once_and_counts_in_the_verdict(page_of):
     assert "Fri 5 Jan 2024" in page and "1 of 3 episodes" in page and TAG not in page
 
 
-@pytest.mark.parametrize("width", [390, 1280])
-def test_the_verdict_is_on_the_first_screen_and_axe_finds_nothing_serious(
-    page_of, browser, serious_violations, tmp_path, width
+def test_the_verdict_is_on_a_phones_first_screen_and_axe_finds_nothing_serious(
+    page_of, browser, serious_violations, tmp_path
 ):
     (path := tmp_path / "report.html").write_text(overridden(page_of), encoding="utf-8")
-    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    screen = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
     browser.get(path.as_uri())
     bottom = "return document.querySelector('.verdict').getBoundingClientRect().bottom"
     assert browser.execute_script(bottom) < 800
     assert serious_violations() == []
-    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 390

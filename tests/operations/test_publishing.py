@@ -71,6 +71,8 @@ def assert_files_agree(store):
         )
         for row in bulletin.itertuples()
     ]
+    public = re.findall(r"<strong>(.*?)</strong>", (store / "public.html").read_text())
+    assert sorted(public) == sorted(bulletin.warn_category)
     return bulletin.set_index(["area", "date"])
 
 
@@ -97,7 +99,7 @@ def test_nights_and_overrides_give_files_that_agree_and_a_season_that_scores_bot
     assert row.model_aqi == first.loc[("North, WA", day), "aqi"]
     assert (store / "forecast.csv").read_bytes() == forecast
     assert "\"'=cmd" in (store / "bulletin.csv").read_text()
-    for name in ("forecast.json", "report.html"):
+    for name in ("forecast.json", "report.html", "public.html"):
         assert "</script><img" not in (store / name).read_text()
         assert "from the hills" in (store / name).read_text()
 

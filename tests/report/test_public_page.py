@@ -66,7 +66,8 @@ def test_dates_are_the_languages_own():
 
 
 def test_a_users_file_may_be_partial_and_its_words_stay_text(make_report, tmp_path):
-    own = f'code = "es"\n[words]\ntitle = "{TAG} $5"\n[translations]\n"No precautions are needed." = "{{0}} ¡Bien!"'
+    own = f'code = "es"\n[words]\ntitle = "{TAG} $5"\n'
+    own += '[translations]\n"No precautions are needed." = "{0} ¡Bien!"'
     (tmp_path / "own.toml").write_text(own, encoding="utf-8-sig")
     (tmp_path / "config.toml").write_text('language = "own.toml"')
     page = public_page(in_language(make_report, config=str(tmp_path / "config.toml")))

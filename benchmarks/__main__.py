@@ -20,6 +20,7 @@ NAMES = (
     "weather",
     "faults",
     "hours",
+    "refresh",
     "ablation",
 )
 

@@ -7,7 +7,7 @@ Predictions are forecast rows with `observed`; rows without an observation are n
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +85,12 @@ def scores(total: Tally, by: Iterable[str] = tuple(_BREAKDOWNS)) -> pd.DataFrame
     table = table.reindex(columns=[*keys, *table.columns.drop(keys, errors="ignore")])
     table["method"] = table["method"].map(dict(enumerate(METHODS)))
     return table.astype({"horizon": "Int64", "site": object, "age": object})
+
+
+def refresh_scores(tallies: Sequence[Tally]) -> list[pd.DataFrame]:
+    """The rows that refreshes add to `scores`, if any were observed."""
+    observed = [each for each in tallies if len(each.groups)]
+    return [scores(merge(observed), ["horizon"]).assign(by="refresh")] if observed else []
 
 
 def reliability(total: Tally) -> pd.DataFrame:

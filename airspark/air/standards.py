@@ -290,6 +290,14 @@ class Standard(StandardSection):
         """Each value's category by name; empty where it has none."""
         return np.array([*self.names, ""], dtype=object)[self.level(pollutant, values, second)]
 
+    def hourly_category(self, pollutant: str, values: ArrayLike) -> np.ndarray:
+        """Each hour's category by name; empty where the standard has no bands for single hours."""
+        rule, level = self.rules.get(pollutant), np.full(np.shape(values), -1)
+        for scale in (rule, rule.second) if rule else ():
+            if scale and scale.statistic.hours == 1:
+                level = np.maximum(level, self._levels(scale.band(values)))
+        return np.array([*self.names, ""], dtype=object)[level]
+
     def levels_named(self, names: ArrayLike) -> np.ndarray:
         """Each category name's position in `categories`; -1 for any other text."""
         levels = {name: level for level, name in enumerate(self.names)}

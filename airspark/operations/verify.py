@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import day_number, to_dates
-from airspark.air.scores import hourly_scores, hourly_tally
+from airspark.air.scores import hourly_scores, hourly_tally, tally
 from airspark.air.standards import POLLUTANTS, Standard, get_standard
 from airspark.cluster.mapper import LocalExecutor, Workers
 from airspark.config import Settings
@@ -164,7 +164,7 @@ def _hour_tallies(
 def verify_period(settings: Settings, period: Period, out: str) -> None:
     """Score the forecasts for `period` against the store's readings as they are now; write FILES to `out`.
 
-    Of forecasts issued on one day, the last counts. The store is only read.
+    Refreshes are scored apart. The store is only read.
     """
     store = Store(settings.store)
     settings, manifest = settings_as_trained(store, settings), store.require()
@@ -179,8 +179,10 @@ def verify_period(settings: Settings, period: Period, out: str) -> None:
     with scratch_in(out) as scratch:
         days = _observed_days(store, manifest, settings, scratch)
         for _, of_day in groupby(with_observations(store, days, issues, standard), lambda pair: pair[0].day):
-            issued = last_issued([rows for _, rows in of_day])
-            issued = issued[issued["date"].between(pd.Timestamp(period.first), pd.Timestamp(period.last))]
+            frames = [rows[rows["date"].between(*to_dates([first, last]))] for _, rows in of_day]
+            issued = last_issued(frames)
+            if len(refreshed := of_standard(last_issued(frames, refreshes=True), standard)):
+                card.refreshes.append(tally(refreshed))
             rows = of_standard(issued, standard)
             left_out += len(issued) - len(rows)
             if len(rows):

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtri
 
 from airspark.air.calendar import day_number, to_date, to_dates
+from airspark.air.pollutants import GASES
 from airspark.air.standards import Standard
 from airspark.config import Settings
 from airspark.models.distribution import SUREST
@@ -24,7 +25,7 @@ _AREA_COLUMNS = [
 _COLUMNS = [
     *KEYS, "aqi", "category", "pollutant", "warn_category", "probability", "age", "alert", "alert_pollutant",
     "alert_cut", "warn_pollutant", "site", "name", "forecast", "unit", "level_passed", "late", "late_site",
-    "sites", "late_sites", "latitude", "longitude", "issued", "advice", "chance_pollutant",
+    "sites", "late_sites", "latitude", "longitude", "issued", "advice", "chance_pollutant", "level_pollutant",
 ]  # fmt: skip
 _KEPT = ("aqi", "category", "pollutant", "warn_category", "alert")  # the model's own, beside an override
 
@@ -126,7 +127,10 @@ def _with_area_warnings(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 
 def bulletin(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """A row for each area, date and horizon of the forecast `rows`, in that order."""
-    return _explained(summarise(rows, KEYS, standard), standard)[_COLUMNS].assign(estimated=False)
+    table, passed = summarise(rows, KEYS, standard), _levels_passed(rows, standard)
+    group = rows.groupby([rows["area"].replace("", EVERYWHERE), "date", "horizon"]).ngroup().to_numpy()
+    worst = passed.iloc[highest(group, passed.pop("rank"))].reset_index(drop=True)
+    return _advised(table.join(worst), standard)[_COLUMNS].assign(estimated=False)
 
 
 def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> pd.DataFrame:
@@ -160,7 +164,8 @@ def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard:
     }
     for name, values in changes.items():
         table.loc[found.index, name] = values
-    return _explained(table, standard)
+    table.update(_levels_passed(table.loc[found.index], standard))
+    return _advised(table, standard)
 
 
 def standing_overrides(overrides: Sequence[Override]) -> dict[tuple[str, int], Override]:
@@ -212,12 +217,22 @@ def with_outcomes(table: pd.DataFrame, rows: pd.DataFrame, standard: Standard) -
     return table.assign(**added)
 
 
-def _explained(table: pd.DataFrame, standard: Standard) -> pd.DataFrame:
-    passed = np.full(len(table), "", object)
-    for pollutant, at in table.groupby("pollutant").indices.items():
-        passed[at] = standard.level_passed(pollutant, table["forecast"].to_numpy()[at])
+def _levels_passed(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """Each row's named level, with a `rank` to compare pollutants by. A gas's levels are for single hours."""
+    day, hour = rows.reindex(columns=["forecast", "highest_hour"]).to_numpy(float).T
+    values = np.where(rows["pollutant"].isin(GASES), np.fmax(day, hour), day)
+    passed, rank = np.full(len(rows), "", object), np.zeros(len(rows))
+    for pollutant, at in rows.groupby("pollutant").indices.items():
+        passed[at] = standard.level_passed(pollutant, values[at])
+        if any(passed[at]):
+            rank[at] = (passed[at] != "") * values[at] / max(standard.rules[pollutant].levels.values())
+    pollutants = rows["pollutant"].where(passed != "", "")
+    return pd.DataFrame({"level_passed": passed, "level_pollutant": pollutants, "rank": rank})
+
+
+def _advised(table: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     advice = np.array([*(category.advice for category in standard.categories), ""], object)
-    return table.assign(level_passed=passed, advice=advice[standard.levels_named(table["warn_category"])])
+    return table.assign(advice=advice[standard.levels_named(table["warn_category"])])
 
 
 def chance_of_any(probability: np.ndarray, correlation: np.ndarray, group: np.ndarray) -> np.ndarray:

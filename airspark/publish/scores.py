@@ -6,7 +6,17 @@ The input is a bulletin with its outcomes. Rows without an observation are not s
 import numpy as np
 import pandas as pd
 
-from airspark.air.scores import ALWAYS, Tally, alert_scores, hourly_scores, merge, outcomes, scores, tally
+from airspark.air.scores import (
+    ALWAYS,
+    Tally,
+    alert_scores,
+    hourly_scores,
+    merge,
+    outcomes,
+    refresh_scores,
+    scores,
+    tally,
+)
 from airspark.air.standards import Standard
 from airspark.console import notice
 from airspark.publish.bulletin import KEYS, highest, with_outcomes
@@ -28,6 +38,7 @@ class Scorecard:
     def __init__(self, standard: Standard) -> None:
         self.standard = standard
         self.bulletins: list[pd.DataFrame] = []
+        self.refreshes: list[Tally] = []
         self.hour_tallies: list[pd.DataFrame] = []
 
     def add(self, rows: pd.DataFrame, bulletin: pd.DataFrame) -> None:
@@ -42,6 +53,7 @@ class Scorecard:
         areas, categories = area_scores(bulletin, self.standard), category_scores(bulletin, self.standard)
         tables = {"scores": sites, "bulletin": bulletin, "area_scores": areas, "category_scores": categories}
         tables["episodes"] = episodes(bulletin, self.standard)
+        tables["scores"] = pd.concat([sites, *refresh_scores(self.refreshes)])
         for name, table in tables.items():
             write_bytes(f"{out}/{name}.csv", csv_bytes(table))
         _print_scores(sites, areas)

@@ -86,10 +86,7 @@ def finish_hours(task: ForecastTask, draft: HourDraft) -> pd.DataFrame:
     ahead = draft.values[-1, :, :-1, task.hours_known : -24]
     rows = draft.rows.assign(**dict(zip(("forecast", "lower", "upper"), ahead.reshape(3, -1), strict=True)))
     rows = rows.round(task.decimals)
-    standard, pollutant = get_standard(task.settings.standard), task.region.pollutant
-    category = (
-        standard.category(pollutant, rows["forecast"]) if standard.statistic(pollutant).hours == 1 else ""
-    )
+    category = get_standard(task.settings.standard).hourly_category(task.region.pollutant, rows["forecast"])
     return rows.assign(category=category)[list(HOUR_COLUMNS)].astype(HOUR_COLUMNS)
 
 

@@ -212,7 +212,7 @@ def issues_that_count(issues: Sequence[Issue]) -> list[Issue]:
     """Those that are verified and exported, by day and then in the order of issue.
 
     A night that was made up counts only if nothing was published on its day. Where several of a day's issues
-    forecast the same thing, the last counts.
+    forecast the same thing, `last_issued` chooses.
     """
     published = {issue.day for issue in issues if not issue.made_up}
     counted = [issue for issue in issues if not (issue.made_up and issue.day in published)]

@@ -75,10 +75,18 @@ def keep_table(transaction: Transaction, name: str, frame: pd.DataFrame) -> None
     transaction.change(issues=(*earlier, latest.model_copy(update={"tables": latest.tables | {name: path}})))
 
 
-def last_issued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """The rows of some `issues_that_count`. A forecast that was issued twice counts as last issued."""
+def last_issued(frames: Sequence[pd.DataFrame], refreshes: bool = False) -> pd.DataFrame:
+    """The rows of some `issues_that_count`: of each forecast, the last that was made from its earliest hour.
+
+    With `refreshes`, the last that was made from any later hour.
+    """
     rows = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
-    return rows.drop_duplicates(["site", "pollutant", "date", "horizon"], keep="last")
+    keys, time = (
+        ["site", "pollutant", "date", "horizon"],
+        pd.to_datetime(rows.reindex(columns=["issued_at"])["issued_at"]),
+    )
+    is_refresh = time > time.groupby([rows[key] for key in keys]).transform("min")
+    return rows[is_refresh == refreshes].drop_duplicates(keys, keep="last")
 
 
 def commit_publication(

@@ -109,8 +109,21 @@ def test_with_no_index_the_main_pollutant_is_the_one_nearest_its_limit():
         dict(pollutant="no2", forecast=160.0), dict(pollutant="pm25", forecast=24.0), standard=eu
     )
     [row] = bulletin(rows, eu).to_dict("records")
-    assert (row["pollutant"], row["aqi"], row["level_passed"]) == ("pm25", None, "")
-    assert bulletin(rows[:1], eu)["level_passed"].tolist() == ["information"]
+    assert (row["pollutant"], row["aqi"]) == ("pm25", None)
+    assert (row["level_passed"], row["level_pollutant"]) == ("information", "no2")
+
+
+@pytest.mark.parametrize(("hour", "level"), [(180.0, ""), (181.0, "information"), (241.0, "alert")])
+def test_a_gas_passes_a_level_by_its_highest_hour_at_any_site(hour, level):
+    eu = get_standard("eu")
+    rows = forecasts(
+        dict(pollutant="o3", site="a", forecast=160.0, highest_hour=170.0),
+        dict(pollutant="o3", site="b", forecast=150.0, highest_hour=hour),
+        dict(pollutant="pm10", forecast=80.0, highest_hour=200.0),
+        standard=eu,
+    )
+    [row] = bulletin(rows, eu).to_dict("records")
+    assert (row["pollutant"], row["level_passed"], row["level_pollutant"]) == ("pm10", level, level and "o3")
 
 
 @pytest.mark.parametrize("table", [areas, bulletin])

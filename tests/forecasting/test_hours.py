@@ -7,9 +7,11 @@ from airspark import api
 from airspark.air.scores import hourly_scores, hourly_tally
 from airspark.air.windows import Trailing
 from airspark.cluster.mapper import LocalExecutor
+from airspark.ingest.clock import Period
 from airspark.ingest.dataset import build_days
 from airspark.ingest.parse import read_files
 from airspark.operations.commands import forecast_step, report_step, run
+from airspark.operations.verify import verify_period
 from airspark.spark.forecast import forecast
 from airspark.spark.hour_targets import band_weights
 
@@ -27,10 +29,14 @@ def trained(lab, table):
     return days, lab.train(days, "2024-10-01", **SETTINGS)
 
 
-def hours(lab, days, models, first, count=1, delay=0, **changes):
+def issue(lab, days, models, first, count=1, delay=0, **changes):
     issue_days = range(lab.day(first), lab.day(first) + count)
     settings = lab.settings(**SETTINGS | changes)
-    return forecast(LocalExecutor(), days, models, issue_days, settings, delay).hours
+    return forecast(LocalExecutor(), days, models, issue_days, settings, delay)
+
+
+def hours(*arguments, **changes):
+    return issue(*arguments, **changes).hours
 
 
 @pytest.mark.parametrize("step", [1, 24, 168])
@@ -85,12 +91,38 @@ def test_no_later_reading_changes_a_refresh(lab, table, trained):
         **{name: table[name].mask(later, table[name] * 0.9) for name in ("pm25", "temperature")}
     )
     first, second = (
-        hours(lab, days, trained[1], "2024-11-01", delay=17)
+        issue(lab, days, trained[1], "2024-11-01", delay=17)
         for days in (trained[0], lab.days(changed, **SETTINGS))
     )
-    assert first["time"].min() == pd.Timestamp("2024-11-02 07:00")
-    assert (first["observed"] != second["observed"]).mean() > 0.9
-    assert_frame_equal(first.drop(columns="observed"), second.drop(columns="observed"), check_exact=True)
+    assert first.hours["time"].min() == pd.Timestamp("2024-11-02 07:00")
+    assert set(first.days["issued_at"]) == {"2024-11-02T07:00"}
+    assert (first.hours["observed"] != second.hours["observed"]).mean() > 0.9
+    for ours, theirs in zip(first, second, strict=True):
+        assert_frame_equal(ours.drop(columns="observed"), theirs.drop(columns="observed"), check_exact=True)
+
+
+def test_a_refresh_sharpens_today_and_every_day_lies_within_its_hours(lab, trained):
+    regular, refreshed = (issue(lab, *trained, "2024-10-01", 60, delay) for delay in (0, 20))
+    for days, rows in (regular, refreshed):
+        rows = rows.assign(
+            date=rows["time"].dt.floor("D"), eve=(rows["issued"] - pd.Timedelta(hours=14)).dt.floor("D")
+        )
+        ends = (
+            rows.groupby(["site", "eve", "date"])["forecast"].agg(["min", "max", "size"]).query("size == 24")
+        )
+        days = days.join(ends, on=["site", "issued", "date"], how="inner")
+        assert len(days) >= 240 and days["forecast"].between(days["min"], days["max"]).all()
+        assert (days["highest_hour"] == days["max"]).all()
+    before, after = (
+        each.days.query("horizon == 1").dropna(subset="observed") for each in (regular, refreshed)
+    )
+    assert (after["forecast"] - after["observed"]).abs().mean() < 0.7 * (
+        before["forecast"] - before["observed"]
+    ).abs().mean()
+    assert (after["upper"] - after["lower"]).mean() < 0.7 * (before["upper"] - before["lower"]).mean()
+    assert 0.7 < after["observed"].between(after["lower"], after["upper"]).mean() < 0.92
+    ended = refreshed.days.query("horizon == 0").dropna(subset="observed")
+    np.testing.assert_allclose(ended["forecast"], ended["observed"], atol=0.02)
 
 
 def test_new_silent_and_extreme_sites_get_hours_but_dead_ones_do_not(lab, table, trained):
@@ -183,7 +215,13 @@ def test_a_store_refreshes_its_hours_and_verifies_them(lab, table, tmp_path):
     forecast_step(settings, "2024-11-02T00:20")
     assert set(published()["issued"]) == {"2024-11-02T00:00"}
 
+    assert set(published("forecast.csv")["issued_at"]) == {"2024-11-02T00:00"}
+
     forecast_step(settings)
+    verify_period(settings, Period.parse("2024-11-01", "2024-11-03"), str(tmp_path / "verified"))
+    for name in ("scores.csv", "verified/scores.csv"):
+        errors = published(name).query("horizon == 0 and method == 'forecast'").groupby("by")["mae"].first()
+        assert errors["refresh"] < 0.02 < errors["horizon"]
     latest = published()
     assert set(latest["issued"]) == {"2024-11-04T09:00"}
     seen = (

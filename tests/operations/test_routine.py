@@ -50,7 +50,7 @@ def test_a_refresh_in_the_evening_keeps_today_and_its_override(agency, monkeypat
         assert airspark(agency, "forecast", *as_of) == 0
         first = pd.read_csv(agency.store / "bulletin.csv").iloc[0]
         assert (first["date"], first["category"]) == (str(today), "Hazardous")
-        assert set(agency.forecast["issued_at"]) == {f"{today}T00:00"}
+        assert set(agency.forecast["issued_at"]) == {f"{today}T20:00"}
         assert set(pd.read_csv(agency.store / "hourly.csv")["issued"]) == {f"{today}T20:00"}
     assert "has not come" in agency.warnings[0]
 

@@ -115,7 +115,8 @@ def updated_days(
     day = until
     if day is None:
         day = days.issue_day() if len(summary) else 0
-    summary["capture"] = capture(summary, day) if len(summary) else 0.0
+    finished = day - (summary["pollutant"] + ".value").map(delays)
+    summary["capture"] = capture(summary, finished) if len(summary) else 0.0
     # A feed whose readings are mostly impossible moves the issue day back, so later suspects count too.
     month = range(day - LISTED_DAYS + 1, day + (1 if until is not None else LISTED_DAYS))
     return replace(days, suspects=suspect_rows(tiles, _chosen(settings), month, standard, LISTED_ROWS))

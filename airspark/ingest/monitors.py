@@ -85,10 +85,11 @@ def latest_full_day(monitors: pd.DataFrame) -> int:
     return latest - int(np.argmax(shares >= 0.5))
 
 
-def capture(monitors: pd.DataFrame, day: int) -> pd.Series:
-    """Of the values due in the 30 days up to `day`, the share that are valid."""
-    valid = _aligned(monitors, "valid", day).iloc[:, :ACTIVE_DAYS]
-    return (valid.mean(axis=1) * monitors["cadence"]).clip(upper=1)
+def capture(monitors: pd.DataFrame, day: pd.Series) -> pd.Series:
+    """Of the values due in each monitor's 30 days up to its `day`, or since it opened, the valid share."""
+    valid = _aligned(monitors, "valid", day).iloc[:, :ACTIVE_DAYS].sum(axis=1)
+    days = (day - monitors["first_day"] + 1).clip(1, ACTIVE_DAYS)
+    return (valid / days * monitors["cadence"]).clip(upper=1)
 
 
 def _monitors(
@@ -130,9 +131,9 @@ def _last(flags: np.ndarray, otherwise: np.ndarray | int) -> np.ndarray:
     return np.where(flags.any(axis=1), flags.shape[1] - 1 - flags[:, ::-1].argmax(axis=1), otherwise)
 
 
-def _aligned(monitors: pd.DataFrame, column: str, day: int) -> pd.DataFrame:
+def _aligned(monitors: pd.DataFrame, column: str, day: int | pd.Series) -> pd.DataFrame:
     """Each monitor's flags on the days up to `day`, newest first."""
-    back = _RECENT + (monitors["latest"].to_numpy()[:, None] - day)
+    back = _RECENT + (monitors["latest"] - day).to_numpy()[:, None]
     flags = np.take_along_axis(np.stack(monitors[column].tolist()), back.clip(0, ACTIVE_DAYS), axis=1)
     return pd.DataFrame(flags & (back >= 0) & (back <= ACTIVE_DAYS))
 

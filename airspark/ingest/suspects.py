@@ -75,7 +75,7 @@ def alarms(suspects: pd.DataFrame, monitors: pd.DataFrame, issue_day: int) -> It
         count = rows["readings"].sum()
         text = (
             f"The forecast leaves out {count:,} suspect {pollutant} reading{'s' * int(count != 1)}: "
-            f"{_named(rows)}. See suspects.csv, and use `airspark readings confirm` for real ones."
+            f"{_named(rows)}. See suspects.csv, and confirm any that are real."
         )
         if in_doubt:
             why = ", perhaps because its unit changed" if stepped else ""
@@ -118,8 +118,8 @@ def surge_alarms(
             text = (
                 f"The {pollutant} feed is in doubt: most sites jumped together at {since:%Y-%m-%d %H:%M}, "
                 f"and read {factor:.0f} times as much as before. The forecast uses these readings. If they "
-                f"are dust or smoke, run `airspark readings confirm '*' --from {since:%Y-%m-%d}`; "
-                "if not, reject them or send them again."
+                f"are dust or smoke, run `airspark readings confirm '*' --from {since:%Y-%m-%d} "
+                f"--pollutant {pollutant}`; if not, `reject` them in the same way or send them again."
             )
             yield Alarm(text, feed_in_doubt=True)
 

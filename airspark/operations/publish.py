@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 from airspark.console import notice
 from airspark.errors import InputError
 from airspark.operations.job import Job
-from airspark.publish.bulletin import KEYS, bulletin, override_doubts, summarise, with_overrides
-from airspark.publish.files import forecast_json, reporting_area
-from airspark.report.data import ReportData
+from airspark.publish.bulletin import KEYS, areas, bulletin, override_doubts, summarise, with_overrides
+from airspark.publish.files import forecast_json, reporting_area, sites_geojson
+from airspark.report.data import ReportData, under_overrides
 from airspark.report.forecast_page import forecast_page
 from airspark.report.headline import all_warnings, print_headline
 from airspark.report.public_page import public_page
@@ -55,6 +55,8 @@ def publish_report(job: Job, report: ReportData, files: Files, publication: Publ
     by_pollutant = summarise(rows, [*KEYS, "pollutant"], standard)
     files = files | {
         "bulletin.csv": csv_bytes(report.bulletin),
+        "areas.csv": csv_bytes(under_overrides(areas(rows, standard), "area", report.bulletin, standard)),
+        "sites.geojson": sites_geojson(report),
         "forecast.json": forecast_json(report),
         "reportingarea.dat": reporting_area(report.bulletin, by_pollutant, report.zones),
         "public.html": public_page(report).encode(),

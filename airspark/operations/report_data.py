@@ -17,8 +17,7 @@ from airspark.operations.job import Job
 from airspark.operations.publish import Files
 from airspark.operations.verify import has_hours, read_hours, verify, verify_hours
 from airspark.operations.versions import records
-from airspark.publish.bulletin import EVERYWHERE, area_of, areas
-from airspark.publish.files import sites_geojson
+from airspark.publish.bulletin import EVERYWHERE, area_of
 from airspark.readers.reasons import RowCounts
 from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, RunFacts, hours_issued
 from airspark.spark.forecast import chances, published
@@ -31,7 +30,7 @@ from airspark.store.outputs import keep_table, read_issued
 _CALENDAR_DAYS = 364
 _CALENDAR_VALUES = 400_000  # A large network's calendar is shorter, so the driver holds no more than this.
 _KEYS = ["site", "pollutant", "date"]
-_MONITOR_COLUMNS = ["site", "pollutant", "last_date", "cadence", "capture", "stuck_hours"]
+_HEALTH = ["capture", "stuck_hours"]
 _DAY = pd.Timedelta(days=1)
 _PLACE = ["site", "name", "area", "latitude", "longitude"]
 
@@ -59,23 +58,21 @@ def gather(
     if has_own_hours or "hourly.csv" in job.manifest.copies:
         files = {"hourly.csv": hourly_csv(hours), "hourly_scores.csv": csv_bytes(hour_scores)}
     report = gather_report(frame, days, issue.day, models, next_day, facts, job.settings, hourly=hours)
-    report = replace(report, zones=_area_zones(job, frame))
+    sites = report.sites.assign(zone=report.sites["site"].map(job.readings.network.zone_name))
+    report = replace(report, sites=sites, zones=_area_zones(job, frame))
     if job.settings.places or job.settings.boundaries or "surface.geojson" in job.manifest.copies:
         report = _with_places(job, days, report, files)
-    statuses = monitor_statuses(days.sites, days.summary, frame, issue.day, job.settings)
     verified = frame[:0].assign(observed=0.0) if recent is None else recent
     tables = {
         "forecast.csv": published(frame),
         "chances.csv": chances(frame, standard),
-        "areas.csv": areas(frame, standard),
-        "monitors.csv": statuses,
+        "monitors.csv": report.monitors.drop(columns=_HEALTH),
         "rejected.csv": job.readings.rejected(),
         "scores.csv": scores(tally(verified)),
         "suspects.csv": days.suspects,
     }
     keep_table(job.transaction, "scores", tables["scores.csv"])
-    files |= {name: csv_bytes(table) for name, table in tables.items()}
-    return report, files | {"sites.geojson": sites_geojson(report, statuses.drop_duplicates("site"))}
+    return report, files | {name: csv_bytes(table) for name, table in tables.items()}
 
 
 def _with_places(job: Job, days: DailyDataset, report: ReportData, files: Files) -> ReportData:
@@ -160,6 +157,7 @@ def gather_report(
     span = max(RECENT_DAYS, min(_CALENDAR_DAYS, _CALENDAR_VALUES // max(len(monitors), 1)))
     observed = days.observed(issue_day - span + 1, issue_day)
     recent = observed[observed["date"] > to_dates(issue_day - RECENT_DAYS)]
+    statuses = monitor_statuses(days.sites, days.summary, frame, issue_day, settings)
     return ReportData(
         run=run,
         standard=standard,
@@ -167,7 +165,7 @@ def gather_report(
         issue_hour=settings.issue_hour,
         forecast=_dated(frame),
         sites=days.sites.assign(area=days.sites["site"].map(area_of(days.sites, settings))),
-        monitors=monitors[_MONITOR_COLUMNS],
+        monitors=statuses.join(monitors.set_index(["site", "pollutant"])[_HEALTH], ["site", "pollutant"]),
         observed=recent,
         worst_days=observed.groupby(["pollutant", "date"], as_index=False, observed=True)["value"].max(),
         verified=_verified(frame[:0] if issued is None else issued, recent),

@@ -17,6 +17,7 @@ _FORECASTS = [
     "date", "horizon", "pollutant", "forecast", "mean", "lower", "upper", "unit", "aqi", "category",
     "warn_category", "probability", "alert", "alert_cut", "age", "late",
 ]  # fmt: skip
+_WARNING = ["site", "date", "pollutant", "aqi", "category", "warn_category", "alert", "forecaster", "note"]
 _SITE = ["site", "name", "area"]
 _STATE = r", ([A-Z]{2})(?:-[A-Z]{2})*$"  # as EPA's metropolitan areas end
 _SOURCE = "airspark"
@@ -44,12 +45,14 @@ def forecast_json(report: ReportData) -> bytes:
     return _json(document)
 
 
-def sites_geojson(report: ReportData, sites: pd.DataFrame) -> bytes:
-    """A point for each of `sites` (site, name, area, latitude, longitude), with or without a forecast."""
-    worst = report.rows[report.rows["horizon"] == 1].drop_duplicates("site")
+def sites_geojson(report: ReportData) -> bytes:
+    """A point for each site, with or without a forecast, in the colour of its next day's warning."""
+    sites = report.monitors.drop_duplicates("site")
+    worst = (
+        report.rows[report.rows["horizon"] == 1].drop_duplicates("site")[_WARNING].astype({"aqi": "Int64"})
+    )
     colours = {each.name: each.colour for each in report.standard.categories}
-    worst = worst[["site", "date", "pollutant", "aqi", "category"]].astype({"aqi": "Int64"})
-    described = sites[_SITE].merge(worst.assign(colour=worst["category"].map(colours)), "left", "site")
+    described = sites[_SITE].merge(worst.assign(colour=worst["warn_category"].map(colours)), "left", "site")
     rows_of = report.forecast.groupby("site").indices
     records = _with_iso_dates(report.forecast[_FORECASTS]).to_dict("records")
     places = sites[["longitude", "latitude"]].to_numpy(float).round(6)

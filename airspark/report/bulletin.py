@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from airspark.air.standards import Category
-from airspark.report.data import ReportData
+from airspark.report.data import NO_AREA, ReportData, clock_times
 
-IN_VIEW = 8  # areas; the rest open on a click
 LISTED = 1000  # bulletin.csv has them all
-NO_AREA = "all"
 _FEWEST_HOURS = 2
 
 
@@ -20,26 +18,18 @@ class AreaRow(NamedTuple):
 
 
 class Bulletin(NamedTuple):
-    in_view: list[AreaRow]
-    folded: list[AreaRow]
+    areas: list[AreaRow]
     left_out: int
     advice: list[tuple[int, Category]]  # for each level that is warned of, worst first
 
 
 def bulletin_table(report: ReportData) -> Bulletin | None:
-    """Areas that a forecaster has changed come first, then those with an alert, then the next day's worst."""
+    """The areas with the worst warning come first, then those that a forecaster has changed."""
     if report.bulletin.empty:
         return None
-    rows, standard = report.bulletin, report.standard
-    rows = rows.assign(
-        aqi=rows["aqi"].astype(float),
-        level=standard.levels_named(rows["category"]),
-        warn_level=standard.levels_named(rows["warn_category"]),
-        overridden=rows["forecaster"] != "",
-        next_day=rows["horizon"] == 1,
-    )
-    order = ["overridden", "alert", "next_day", "warn_level", "level", "aqi", "probability"]
-    areas = rows.sort_values(order, ascending=False)["area"].unique()
+    rows, standard = report.warnings, report.standard
+    rows = rows.assign(is_worst=rows["warn_level"] == rows["warn_level"].max())
+    areas = rows.sort_values(["is_worst", "overridden"], ascending=False, kind="stable")["area"].unique()
     listed = _with_hours(rows[rows["area"].isin(areas[:LISTED])], report)
     cells: dict[str, dict[pd.Timestamp, Any]] = {area: {} for area in areas[:LISTED]}
     for row in listed.itertuples():
@@ -51,18 +41,23 @@ def bulletin_table(report: ReportData) -> Bulletin | None:
     ]
     warned = sorted(set(listed["warn_level"]) - {-1}, reverse=True)
     advice = [(level, standard.categories[level]) for level in warned if standard.categories[level].advice]
-    return Bulletin(table[:IN_VIEW], table[IN_VIEW:], len(areas) - len(table), advice)
+    return Bulletin(table, len(areas) - len(table), advice)
 
 
 def _with_hours(rows: pd.DataFrame, report: ReportData) -> pd.DataFrame:
-    """Adds the hours at which the mean of an area's sites is highest and lowest, in its main pollutant."""
+    """Adds the hours at which the mean of an area's sites is highest and lowest, in its main pollutant.
+
+    They are on the local clock.
+    """
     if report.hourly.empty:
         return rows.assign(worst_hour="", cleanest_hour="")
     area_of = report.rows.drop_duplicates("site").set_index("site")["area"].replace("", NO_AREA)
     hours = report.hourly[report.hourly["site"].isin(area_of.index[area_of.isin(rows["area"])])]
     means = hours.groupby([hours["site"].map(area_of).rename("area"), "pollutant", "time"], observed=True)
     means = means["forecast"].mean().dropna().reset_index()
-    days = means.assign(date=means["time"].dt.normalize(), hour=means["time"].dt.strftime("%H:%M"))
+    zones = means["area"].map(report.zones).fillna("")
+    clock = means["time"].groupby(zones).transform(lambda times: clock_times(times, times.name))
+    days = means.assign(date=means["time"].dt.normalize(), hour=pd.to_datetime(clock).dt.strftime("%H:%M"))
     keys = ["area", "pollutant", "date"]
     ends = days.sort_values("forecast", kind="stable").groupby(keys, observed=True)["hour"]
     ends = ends.agg(worst_hour="last", cleanest_hour="first", hours="size")

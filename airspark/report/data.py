@@ -3,18 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta, timezone
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pandas as pd
 
 from airspark.air.language import Language
 from airspark.air.scores import Tally, TrainingRecord, scores, tally
 from airspark.air.standards import Standard
+from airspark.readers.times import standard_offsets
 from airspark.report import words
 from airspark.report.verification import beside_persistence
 
 _NO_CATEGORY = "#dde3e9"
+NO_AREA = "all"  # as the bulletin calls the sites that have none
 RECENT_DAYS = 30
 RECENT_HOURS = 48
 
@@ -33,24 +37,43 @@ def chips(standard: Standard) -> list[Chip]:
     return [Chip(name, fill, _ink_on(fill)) for name, fill in fills]
 
 
-def readable(forecast: pd.DataFrame, sites: pd.DataFrame, standard: Standard) -> pd.DataFrame:
-    """Adds name, level, warn_level, fallback, no_outlook and caveat."""
-    models = pd.Series(forecast["model"].unique(), dtype=object)
-    rows = forecast.assign(
-        name=site_names(forecast["site"], sites),
-        aqi=forecast["aqi"].astype(float),
-        area=forecast["area"].fillna(""),
-        reasons=forecast["reasons"].fillna(""),
-        level=standard.levels_named(forecast["category"]),
-        warn_level=standard.levels_named(forecast["warn_category"]),
-        fallback=forecast["model"].isin(models[models.str.startswith("fallback")]),
-        no_outlook=forecast["model"].isin(models[models.str.contains("outlook missing")]),
-        # Without an index, pollutants in one category are compared by their share of the event level.
-        share=forecast["forecast"] / forecast["threshold"],
-    )
-    lesser_model = rows["model"].where(rows["fallback"] | rows["no_outlook"], "")
-    rows["caveat"] = list(map(_caveat, lesser_model, rows["late"], rows["age"], rows["beyond_training"]))
-    return rows.sort_values(["level", "aqi", "share", "probability"], ascending=False, ignore_index=True)
+def under_overrides(
+    rows: pd.DataFrame, place: str, bulletin: pd.DataFrame, standard: Standard
+) -> pd.DataFrame:
+    """Rows of each `place` (a site or an area), day and pollutant, as the bulletin's overrides leave them.
+
+    The override's pollutant takes its word, and no other stays worse. A place that lacks that pollutant
+    takes it in every row. The model's own stays in the `model_` columns.
+    """
+    judged = ["aqi", "category", "warn_category", "alert"]
+    rows = rows.assign(forecaster="", note="", **{f"model_{name}": rows[name] for name in judged})
+    if bulletin.empty or not (bulletin["forecaster"] != "").any():
+        return rows
+    keys = rows[[place]].assign(area=rows["area"].replace("", NO_AREA), date=rows["date"])
+    overrides = bulletin[bulletin["forecaster"] != ""].set_index(["area", "date"])
+    word = keys.join(overrides[[*judged, "pollutant", "forecaster", "note"]], ["area", "date"], how="inner")
+    own, level = rows.loc[word.index], standard.levels_named(word["category"])
+    is_named = own["pollutant"] == word["pollutant"]
+    is_named |= ~is_named.groupby([word[place], word["date"]]).transform("any")
+    changed = {
+        "aqi": is_named | (standard.levels_named(own["category"]) > level),
+        "warn_category": is_named | (standard.levels_named(own["warn_category"]) > level),
+        "alert": is_named | ~word["alert"],
+    }
+    word["aqi"] = word["aqi"].where(is_named)
+    for name, where in (changed | {"category": changed["aqi"]}).items():
+        rows.loc[word.index[where], name] = word.loc[where, name].astype(rows[name].dtype)
+    rows.loc[word.index, ["forecaster", "note"]] = word[["forecaster", "note"]]
+    return rows
+
+
+def clock_times(times: pd.Series | pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+    """What the clocks of `zone` show at these standard times. With no zone, they are left as they are."""
+    times = pd.DatetimeIndex(times)
+    if not zone:
+        return times
+    offsets = standard_offsets(np.asarray(times), ZoneInfo(zone))
+    return (times - pd.to_timedelta(offsets, "s")).tz_localize("UTC").tz_convert(zone).tz_localize(None)
 
 
 def site_names(ids: pd.Series, sites: pd.DataFrame) -> pd.Series:
@@ -66,16 +89,6 @@ def _ink_on(colour: str) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
     luminance = (0.21 * red**2.2 + 0.72 * green**2.2 + 0.07 * blue**2.2) / 255**2.2
     return "#000000" if luminance > 0.18 else "#ffffff"
-
-
-@cache
-def _caveat(lesser_model: str, late: bool, age: float, beyond_training: bool) -> str:
-    notes = (
-        lesser_model,
-        late and f"data {words.count(int(age), 'day')} old",
-        beyond_training and "beyond the training range",
-    )
-    return "; ".join(note for note in notes if note)
 
 
 @dataclass(frozen=True)
@@ -112,8 +125,8 @@ class ReportData:
     issue_day: date
     issue_hour: int
     forecast: pd.DataFrame  # the forecast's rows
-    sites: pd.DataFrame  # site, name, latitude, longitude, area
-    monitors: pd.DataFrame  # site, pollutant, last_date, cadence, capture, stuck_hours
+    sites: pd.DataFrame  # site, name, latitude, longitude, area, zone
+    monitors: pd.DataFrame  # monitors.csv's rows, with capture and stuck_hours
     observed: pd.DataFrame  # site, pollutant, date, value: the last RECENT_DAYS
     worst_days: pd.DataFrame  # pollutant, date, value: the network's highest, for up to a year
     verified: pd.DataFrame  # next-day forecasts for the last RECENT_DAYS, with `observed`
@@ -134,8 +147,47 @@ class ReportData:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """The readable forecast, worst first."""
-        return readable(self.forecast, self.sites, self.standard)
+        """The forecast under the overrides, worst warning first, with its sites' names and its caveats."""
+        rows = self.forecast.fillna({"area": "", "reasons": ""}).astype({"aqi": float})
+        rows = self._ranked(under_overrides(rows, "site", self.bulletin, self.standard))
+        models = pd.Series(rows["model"].unique(), dtype=object)
+        rows = rows.assign(
+            name=site_names(rows["site"], self.sites),
+            fallback=rows["model"].isin(models[models.str.startswith("fallback")]),
+            no_outlook=rows["model"].isin(models[models.str.contains("outlook missing")]),
+            # Without an index, pollutants in one category are compared by their share of the event level.
+            share=rows["forecast"] / rows["threshold"],
+        )
+        order = ["warn_level", "alert", "level", "aqi", "share", "probability"]
+        return rows.assign(caveat=self._caveats(rows)).sort_values(order, ascending=False, ignore_index=True)
+
+    @cached_property
+    def warnings(self) -> pd.DataFrame:
+        """The bulletin, worst warning first."""
+        rows = self._ranked(self.bulletin).assign(overridden=self.bulletin["forecaster"] != "")
+        return rows.sort_values(["warn_level", "alert", "level", "aqi", "probability"], ascending=False)
+
+    def _ranked(self, rows: pd.DataFrame) -> pd.DataFrame:
+        level, warn_level = (self.standard.levels_named(rows[name]) for name in ("category", "warn_category"))
+        return rows.assign(aqi=rows["aqi"].astype(float), level=level, warn_level=warn_level)
+
+    def _caveats(self, rows: pd.DataFrame) -> list[str]:
+        keys = ["site", "pollutant"]
+        last = rows.loc[rows["late"], keys].join(self.monitors.set_index(keys)["last_date"], keys)[
+            "last_date"
+        ]
+        # Days are counted to the one on which the forecast is read, which at midnight is the next.
+        today = pd.Timestamp(self.issue_day + timedelta(days=self.issue_hour // 24))
+        ages = {
+            day: f"last valid day {words.day(day)}, {words.count((today - day).days, 'day')} ago"
+            for day in last.dropna().unique()
+        }
+        notes = (
+            rows["model"].where(rows["fallback"] | rows["no_outlook"], ""),
+            [ages.get(day, "") for day in last.reindex(rows.index)],
+            np.where(rows["beyond_training"], "beyond the training range", ""),
+        )
+        return ["; ".join(filter(None, each)) for each in zip(*notes, strict=True)]
 
     @cached_property
     def main_date(self) -> pd.Timestamp:

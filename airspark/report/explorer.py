@@ -4,13 +4,14 @@ A series is one pollutant at one site. The page holds a bounded number of them, 
 whatever the size of the network.
 """
 
+import json
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from airspark.report import words
-from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, chips, hours_issued
+from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, chips, clock_times, hours_issued
 
 SERIES = 20_000
 SERIES_WITH_DAYS = 3_000
@@ -25,7 +26,10 @@ def explorer_data(report: ReportData) -> dict[str, Any]:
     index = pd.MultiIndex.from_frame(series[_KEYS])
     rows = report.rows.assign(series=index.get_indexer(pd.MultiIndex.from_frame(report.rows[_KEYS])))
     rows = rows[rows["series"] >= 0]
+    said = "Set by " + rows["forecaster"] + ". The model: " + rows["model_warn_category"]
+    rows = rows.assign(override=said.where(rows["forecaster"] != "", ""))
     sites = report.sites.set_index("site").reindex(series["site"])
+    zones = sites.reindex(columns=["zone"])["zone"].fillna("")
     past = pd.date_range(end=pd.Timestamp(report.issue_day), periods=RECENT_DAYS)
     days = past.union(pd.DatetimeIndex(rows["date"].unique()))
     return {
@@ -40,6 +44,7 @@ def explorer_data(report: ReportData) -> dict[str, Any]:
             "area": _repeated_text(series["area"]),
             "pollutant": _repeated_text(series["pollutant"].map(words.pollutant)),
             "unit": _repeated_text(series["unit"].map(words.unit)),
+            "zone": _repeated_text(zones),
             "threshold": _listed(series["threshold"].round(8)),
             "latitude": _listed(sites["latitude"].astype(float).round(4)),
             "longitude": _listed(sites["longitude"].astype(float).round(4)),
@@ -52,9 +57,11 @@ def explorer_data(report: ReportData) -> dict[str, Any]:
             **{name: _listed(words.rounded(rows[name])) for name in ("forecast", "lower", "upper")},
             **{name: _listed(words.percent(rows[name])) for name in ("probability", "alert_cut", "vote")},
             **{name: rows[name].astype(int).tolist() for name in ("series", "level", "warn_level", "alert")},
-            **{name: _repeated_text(rows[name]) for name in ("caveat", "reasons")},
+            **{name: _repeated_text(rows[name]) for name in ("caveat", "reasons", "override")},
         },
-        "hours": _hours(report, index),
+        "hours": _hours(report, index, zones.unique()),
+        "outlines": _shapes(report.outlines),
+        "surface": _shapes(report.surface.astype({"date": str}) if len(report.surface) else report.surface),
     }
 
 
@@ -67,7 +74,11 @@ def _by_importance(rows: pd.DataFrame) -> pd.DataFrame:
     return ordered.sort_values("place", kind="stable").drop_duplicates(_KEYS)
 
 
-def _hours(report: ReportData, index: pd.MultiIndex) -> dict[str, Any] | None:
+def _shapes(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return [row | {"geometry": json.loads(row["geometry"])} for row in frame.to_dict("records")]
+
+
+def _hours(report: ReportData, index: pd.MultiIndex, zones: np.ndarray) -> dict[str, Any] | None:
     frames = [frame[_KEYS].drop_duplicates() for frame in (report.recent_hours, report.hourly) if len(frame)]
     if not frames:
         return None
@@ -80,7 +91,7 @@ def _hours(report: ReportData, index: pd.MultiIndex) -> dict[str, Any] | None:
     series["observed"] = _grid(report.recent_hours, "value", index[numbers], past, "time")
     for name in ("forecast", "lower", "upper"):
         series[name] = _grid(report.hourly, name, index[numbers], coming, "time")
-    times = [words.time(time) for time in [*past, *coming]]
+    times = {zone: list(map(words.time, clock_times(past.append(coming), zone))) for zone in zones}
     return {"times": times, "left_out": hourly[SERIES_WITH_HOURS:].tolist(), "series": series}
 
 

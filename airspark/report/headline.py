@@ -3,22 +3,22 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from airspark.air.calendar import to_date
 from airspark.console import named
 from airspark.report import words
-from airspark.report.data import ReportData, chips, hours_issued
-from airspark.report.trust import Trust, trust_in
+from airspark.report.data import NO_AREA, ReportData, chips
+from airspark.report.trust import trust_in
 from airspark.report.verification import AlertRecord
 
 SIMULATED = "Simulated network: these readings and forecasts are not real."
 _NAMED = 3  # a banner names up to this many of a pollutant's sites
+_AREAS_NAMED = 4
 _PIPED_WIDTH = 1000  # so that a log gets whole lines
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _FLAG_BANNERS = {
@@ -27,54 +27,37 @@ _FLAG_BANNERS = {
     "no_outlook": "The outlook is missing: {}. Those forecasts were made without it.",
     "beyond_training": "Conditions beyond the training range: {}. Levels may pass the forecast.",
 }
+# The run's warnings are free text, so their subject is told from their words.
+_SUBJECTS = {"bulletin": "^The override", "trust": r"\b(model|[Tt]raining|Version)\b", "health": ""}
 
 
 class Banner(NamedTuple):
     text: str
+    section: str  # of the page, where the reader finds more
     severe: bool = False
 
 
-class Fact(NamedTuple):
-    label: str
-    value: str
-    detail: str
-
-
-class HeadlineCell(NamedTuple):
-    """One pollutant on one day."""
-
-    worst: Any  # a readable row
-    alerts: int
-    chance: float  # the highest at any site
-
-
-class PollutantSummary(NamedTuple):
-    pollutant: str
-    event: str
-    cells: dict[pd.Timestamp, HeadlineCell]  # a pollutant without hourly readings may lack the issue day
-    trust: Trust
-
-
 class Headline(NamedTuple):
-    verdict: str
-    asides: list[str]
+    level: int  # of the worst warning in the bulletin
+    where: str  # its pollutants, areas and days
+    alerts: str
+    age: str  # of the data
     banners: list[Banner]
-    facts: list[Fact]
     dates: list[pd.Timestamp]
-    pollutants: list[PollutantSummary]  # the worst on the next day first
+    pollutants: list[str]  # the worst first
 
 
 def headline(report: ReportData) -> Headline:
-    rows = report.rows
-    next_day_first = rows.sort_values("horizon", key=lambda days: days != 1, kind="stable")
-    by_pollutant = next_day_first.groupby("pollutant", sort=False)
+    rows, until = report.rows, report.data_until
+    warnings = report.warnings if len(report.bulletin) else None
     return Headline(
-        verdict=_verdict(rows),
-        asides=list(_asides(report)),
+        level=-1 if warnings is None else warnings["warn_level"].max(),
+        where="No forecast: no site has recent readings." if warnings is None else _worst_warning(warnings),
+        alerts="" if warnings is None else _alerts(warnings),
+        age=f"{words.age(report.run.published - until)} old" if until else "None",
         banners=sorted(_banners(report), key=lambda banner: not banner.severe),
-        facts=_facts(report, rows),
         dates=sorted(rows["date"].drop_duplicates()),
-        pollutants=[_summary(report, pollutant, its_rows) for pollutant, its_rows in by_pollutant],
+        pollutants=list(rows["pollutant"].unique()),
     )
 
 
@@ -94,105 +77,77 @@ def alerts_note(pollutant: str, alerts: AlertRecord) -> str:
     return f"{words.pollutant(pollutant)} alerts{worse} {alerts}."
 
 
-def _verdict(rows: pd.DataFrame) -> str:
-    if rows.empty:
-        return "No forecast: no site has recent readings."
-    ahead = rows[rows["horizon"] > 0]
-    first, date = ahead["date"].min(), ahead.loc[ahead["alert"], "date"].min()
-    if pd.isna(date):
-        since = f" from {words.day(first)}" if rows["alert"].any() else ""
-        return f"No alerts{since} through {words.day(ahead['date'].max())}."
-    calm = "" if date == first else f"No alerts on {words.day(first)}. "
-    return f"{calm}Alerts on {words.day(date)}: {_where(ahead[ahead['date'] == date], 'alert')}."
+def _worst_warning(warnings: pd.DataFrame) -> str:
+    worst = warnings[warnings["warn_level"] == warnings["warn_level"].max()]
+    unnamed = "the network" if warnings["area"].nunique() == 1 else "sites in no area"
+    sentences = []
+    for pollutant, rows in worst.groupby("warn_pollutant", sort=False):
+        areas = list(rows["area"].replace(NO_AREA, unnamed).unique())
+        if len(areas) > _AREAS_NAMED:
+            areas[_AREAS_NAMED - 1 :] = [words.count(len(areas) - _AREAS_NAMED + 1, "more area")]
+        days = [words.day(date) for date in sorted(set(rows["date"]))]
+        sentences.append(f"{words.pollutant(pollutant)} in {words.listed(areas)}, on {words.listed(days)}.")
+    return " ".join(sentences)
 
 
-def _asides(report: ReportData) -> Iterator[str]:
-    """What a verdict on the model's whole days must not hide."""
-    today, bulletin = report.rows[report.rows["horizon"] == 0], report.bulletin
-    if today["alert"].any():
-        yield f"Alerts for the issue day, {words.day(report.issue_day)}: {_where(today, 'alert')}."
-    if len(bulletin) and (areas := bulletin.loc[bulletin["forecaster"] != "", "area"].nunique()):
-        yield f"A forecaster has changed the bulletin for {words.count(areas, 'area')}."
+def _alerts(warnings: pd.DataFrame) -> str:
+    alerts = warnings[warnings["alert"]]
+    if alerts.empty:
+        return f"No alerts through {words.day(warnings['date'].max())}."
+    days = [words.day(date) for date in sorted(set(alerts["date"]))]
+    areas = f"{alerts['area'].nunique():,} of {words.count(warnings['area'].nunique(), 'area')}"
+    return f"Alerts on {words.listed(days)}, in {areas}."
 
 
-def _where(rows: pd.DataFrame, flag: str, most_named: int = 0) -> str:
-    """Each pollutant's sites that have the flag, with their names if there are `most_named` or fewer."""
+def _where(rows: pd.DataFrame, flag: str) -> str:
+    """Each pollutant's sites that have the flag, with their names if they are few."""
     parts = []
     for pollutant, flagged in rows[rows[flag]].groupby("pollutant", sort=False):
-        sites = _share_of_sites(flagged["site"], rows.loc[rows["pollutant"] == pollutant, "site"])
-        names = flagged["name"].unique()
-        listed = f" ({', '.join(names)})" if len(names) <= most_named else ""
-        parts.append(f"{words.pollutant(pollutant)} at {sites}{listed}")
+        names, sites = flagged["name"].unique(), rows.loc[rows["pollutant"] == pollutant, "site"].nunique()
+        listed = f" ({', '.join(names)})" if len(names) <= _NAMED else ""
+        parts.append(
+            f"{words.pollutant(pollutant)} at {len(names):,} of {words.count(sites, 'site')}{listed}"
+        )
     return ", ".join(parts)
-
-
-def _share_of_sites(some: pd.Series, sites: pd.Series) -> str:
-    return f"{some.nunique():,} of {words.count(sites.nunique(), 'site')}"
-
-
-def _summary(report: ReportData, pollutant: str, rows: pd.DataFrame) -> PollutantSummary:
-    cells = {
-        date: HeadlineCell(next(day.head(1).itertuples()), int(day["alert"].sum()), day["probability"].max())
-        for date, day in rows.groupby("date")
-    }
-    event = words.event(rows["threshold"].iloc[0], rows["unit"].iloc[0])
-    return PollutantSummary(pollutant, event, cells, trust_in(report, pollutant))
-
-
-def _facts(report: ReportData, rows: pd.DataFrame) -> list[Fact]:
-    run, sites = report.run, rows["site"]
-    on_time = f"{_share_of_sites(sites[~sites.isin(sites[rows['late']])], sites)} on time"
-    if inactive := report.monitors["site"].nunique() - sites.nunique():
-        on_time += f", {inactive:,} more inactive"
-    if until := report.data_until:
-        data = Fact("Data", f"{words.age(run.published - until)} old", f"to {words.time(until)}; {on_time}")
-    else:
-        data = Fact("Data", "None", "no valid day")
-    trained = min((record.trained_through for record in report.training.values()), default=None)
-    training = f"trained to {words.full_day(to_date(trained))}" if trained is not None else ""
-    known = f"as known at {report.issue_hour:02d}:00"
-    hours = hours_issued(report.issue_day, report.issue_hour, report.hourly)
-    if hours > hours_issued(report.issue_day, report.issue_hour, report.hourly[:0]):
-        known += f"; the hours as known on {words.time(hours)}"
-    return [
-        Fact("Issued", words.full_day(report.issue_day), known),
-        data,
-        Fact("Model version", run.version or "None", training),
-        Fact("Gate", run.gate, "tests each night's new model against the one in use"),
-    ]
 
 
 def _banners(report: ReportData) -> Iterator[Banner]:
     run, rows = report.run, report.rows
     if run.simulated:
-        yield Banner(SIMULATED)
+        yield Banner(SIMULATED, "")
     if (behind := (run.today - report.issue_day).days) > 1:
         text = f"Not a current forecast: its issue day is {words.full_day(report.issue_day)}"
-        yield Banner(f"{text}, {behind:,} days before this run.", severe=True)
+        yield Banner(f"{text}, {behind:,} days before this run.", "health", severe=True)
     # Otherwise "no alerts" would seem to cover a pollutant that nobody is measuring.
-    for name in sorted(set(report.monitors["pollutant"]) - set(report.forecast["pollutant"])):
-        yield Banner(f"{words.pollutant(name)} has no forecast: its monitors are inactive.")
-    yield from map(Banner, run.warnings)
+    for name in sorted(set(report.monitors["pollutant"]) - {"", *report.forecast["pollutant"].unique()}):
+        yield Banner(
+            f"{words.pollutant(name)} has no forecast: its monitors are silent or retired.", "health"
+        )
+    for text in run.warnings:
+        yield Banner(text, next(name for name, pattern in _SUBJECTS.items() if re.search(pattern, text)))
     for name, why in run.skipped.items():
-        yield Banner(f"{words.pollutant(name)} has no model: {why}")
+        yield Banner(f"{words.pollutant(name)} has no model: {why}", "trust")
     for flag, message in _FLAG_BANNERS.items():
         if rows[flag].any():  # severe once half of the forecasts are touched
-            yield Banner(message.format(_where(rows, flag, _NAMED)), severe=bool(rows[flag].mean() >= 0.5))
+            section = "health" if flag == "late" else "only=caveat"
+            yield Banner(message.format(_where(rows, flag)), section, bool(rows[flag].mean() >= 0.5))
 
 
 def print_headline(report: ReportData, console: Console | None = None) -> None:
     console = console or Console()
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
-    top = headline(report)
+    top, run = headline(report), report.run
     console.print()
-    console.print(_text("; ".join(f"{fact.label}: {fact.value}" for fact in top.facts), "dim"))
+    issued = f"Issued: {words.full_day(report.issue_day)}; Data: {top.age}"
+    console.print(_text(f"{issued}; Model version: {run.version or 'None'}; Gate: {run.gate}", "dim"))
     if top.pollutants:
         console.print(_table(report, top))
-        console.print(*_notes(top), sep="\n")
+        console.print(*_notes(report, top), sep="\n")
     for banner in top.banners:
         console.print(_text(f"! {banner.text}", "bold red" if banner.severe else "yellow"))
-    console.print(_text(" ".join([top.verdict, *top.asides]), "bold"))
+    category = chips(report.standard)[top.level].name
+    console.print(_text(f"{category}: " * bool(category) + f"{top.where} {top.alerts}", "bold"))
 
 
 def _table(report: ReportData, top: Headline) -> Table:
@@ -203,32 +158,33 @@ def _table(report: ReportData, top: Headline) -> Table:
     table.add_column("Site", overflow="fold")
     for heading in ("Forecast", "Chance", "Cut", "Alerts", "Skill"):
         table.add_column(heading, justify="right", no_wrap=True)
-    for summary in top.pollutants:
-        worst = summary.cells[report.main_date].worst
-        alerts = [summary.cells[date].alerts if date in summary.cells else "-" for date in top.dates]
-        chip = chips(report.standard)[worst.level]
-        index = "" if math.isnan(worst.aqi) else f"{worst.aqi:.0f} "
+    for pollutant, rows in report.rows.groupby("pollutant", sort=False):
+        worst = next(rows[rows["horizon"] == 1].itertuples())
+        alerts = [rows.groupby("date")["alert"].sum().get(date, "-") for date in top.dates]
+        chip = chips(report.standard)[worst.warn_level]
+        index = "" if math.isnan(worst.aqi) or worst.level != worst.warn_level else f"{worst.aqi:.0f} "
         table.add_row(
-            words.pollutant(summary.pollutant),
-            _text(f"{index}{worst.category}", f"{chip.ink} on {chip.colour}"),
+            words.pollutant(pollutant),
+            _text(f"{index}{chip.name}", f"{chip.ink} on {chip.colour}"),
             _text(worst.name),
             f"{words.number(worst.forecast)} {worst.unit}",
             words.chance(worst.probability),
             "-" if math.isnan(worst.alert_cut) else words.chance(worst.alert_cut),
             _text("/".join(map(str, alerts)), "bold red" if set(alerts) - {0, "-"} else ""),
-            words.skill(summary.trust.skill),
+            words.skill(trust_in(report, pollutant).skill),
         )
     return table
 
 
-def _notes(top: Headline) -> Iterator[Text]:
+def _notes(report: ReportData, top: Headline) -> Iterator[Text]:
+    trusts = {pollutant: trust_in(report, pollutant) for pollutant in top.pollutants}
     days = "/".join(f"{date:%a}" for date in top.dates)
-    bases = " or ".join(dict.fromkeys(summary.trust.basis for summary in top.pollutants))
+    bases = " or ".join(dict.fromkeys(trust.basis for trust in trusts.values()))
     key = f"Alerts: sites whose chance reaches the cut on {days}. Skill: over persistence, {bases}."
     yield _text(key.replace("out of fold", "out of fold (on training days that were held out)"), "dim")
-    for summary in top.pollutants:
-        if (alerts := summary.trust.alerts) and any(alerts):
-            yield _text(alerts_note(summary.pollutant, alerts), "yellow" if alerts.worse else "dim")
+    for pollutant, trust in trusts.items():
+        if (alerts := trust.alerts) and any(alerts):
+            yield _text(alerts_note(pollutant, alerts), "yellow" if alerts.worse else "dim")
 
 
 def _text(content: str, style: str = "") -> Text:

@@ -7,17 +7,13 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from airspark.air.scores import daily_record, reliability
+from airspark.air.scores import daily_record, reliability, scores, tally
 from airspark.report import words
 from airspark.report.data import RECENT_DAYS, ReportData, site_names
-from airspark.report.page import folded, table
 from airspark.report.plots import Swatch, calendar, reliability_diagram
-from airspark.report.verification import AlertRecord, daily_plot, score_table
+from airspark.report.verification import AlertRecord, beside_persistence, daily_plot
 
 ENOUGH_DAYS = 7  # Fewer verified days say less than the training folds do.
-_TRAINING = "pollutant", "skill", *AlertRecord._fields, "mae", "persistence_mae", "unit"
-_RECENT = *_TRAINING[:-1], "bias", "unit", "coverage", "n"
-_LATEST_ROWS = 8
 
 
 class Trust(NamedTuple):
@@ -37,62 +33,48 @@ def trust_in(report: ReportData, pollutant: str) -> Trust:
     return Trust(math.nan, "no model")
 
 
-def trust_blocks(report: ReportData, pollutants: list[str]) -> list[str]:
-    """`pollutants` come worst first, and the first one's plots are in view."""
-    blocks: list[str] = []
-    if len(report.verified):
-        caption = f"Next-day forecasts issued in the last {RECENT_DAYS} days"
-        blocks += [score_table(report.recent_scores.reset_index(), _RECENT, caption), _latest_day(report)]
-    else:
-        blocks.append("No earlier forecast has been verified yet. The record here is from training alone.")
-    if report.training:
-        blocks.append(_training_scores(report))
-    for place, pollutant in enumerate(pollutants):
-        plots = _plots(report, pollutant)
-        blocks.append(folded(f"{words.pollutant(pollutant)} in plots", *plots, opened=place == 0))
-    return blocks
+class Period(NamedTuple):
+    """Next-day forecasts beside persistence's, over some days."""
+
+    mae: float
+    persistence_mae: float
+    alerts: AlertRecord | None
+
+
+def track_record(report: ReportData, pollutant: str) -> dict[int, Period]:
+    """By the number of days, up to the last that is verified. 0 stands for the held-out training days."""
+    verified = report.verified
+    own = verified[verified["pollutant"] == pollutant]
+    days_back = (verified["date"].max() - own["date"]).dt.days
+    periods = {0: report.training.get(pollutant)}
+    for days in (1, 7, RECENT_DAYS):
+        if len(rows := own[days_back < days]):
+            periods[days] = beside_persistence(scores(tally(rows.assign(site="")), ["overall"])).iloc[0]
+    return {
+        days: Period(each.mae, each.persistence_mae, AlertRecord.of(each))
+        for days, each in periods.items()
+        if each is not None
+    }
 
 
 def _has_enough(report: ReportData, pollutant: str) -> bool:
     return not report.verified.empty and report.recent_scores["days"].get(pollutant, 0) >= ENOUGH_DAYS
 
 
-def _latest_day(report: ReportData) -> Markup:
-    """Misses come first, then false alarms, then the highest readings."""
-    date = report.verified["date"].max()
-    rows = report.verified[report.verified["date"] == date]
-    outcome = 2 * (rows["observed"] >= rows["threshold"]) + rows["alert"]
-    urgency, share = np.array([0, 2, 3, 1])[outcome], rows["observed"] / rows["threshold"]
-    rows = rows.assign(outcome=outcome, urgency=urgency, share=share)
-    rows = rows.nlargest(_LATEST_ROWS, ["urgency", "share"])
-    shown = {
-        "Site": site_names(rows["site"], report.sites),
-        "Pollutant": rows["pollutant"].map(words.pollutant),
-        "Outcome": np.array(["no event", "false alarm", "miss", "hit"])[rows["outcome"]],
-        "Observed": rows["observed"],
-        "Forecast": rows["forecast"],
-        "80% interval": rows["lower"].map(words.number) + " to " + rows["upper"].map(words.number),
-        "Unit": rows["unit"].map(words.unit),
-        "Chance": rows["probability"].map(words.chance),
-    }
-    _, false_alarms, misses, hits = np.bincount(outcome, minlength=4)
-    counts = f"{words.outcomes(hits, misses, false_alarms)} in {words.count(len(outcome), 'forecast')}"
-    caption = f"What happened on {words.day(date)}: {counts}"
-    if len(rows) < len(outcome):
-        caption += f" (the {len(rows)} that matter most)"
-    return table(pd.DataFrame(shown), caption)
-
-
-def _training_scores(report: ReportData) -> Markup:
-    records = pd.DataFrame(
-        vars(record) | {"pollutant": name, "skill": record.skill, "unit": report.standard.unit(name)}
-        for name, record in report.training.items()
+def latest_day(report: ReportData) -> pd.DataFrame:
+    """The last verified day's forecasts: misses first, then false alarms, then the highest readings."""
+    rows = report.verified[report.verified["date"] == report.verified["date"].max()]
+    kind = 2 * (rows["observed"] >= rows["threshold"]) + rows["alert"].astype(int)
+    rows = rows.assign(
+        name=site_names(rows["site"], report.sites),
+        outcome=np.array(["no event", "false alarm", "miss", "hit"])[kind],
+        urgency=np.array([0, 2, 3, 1])[kind],
+        share=rows["observed"] / rows["threshold"],
     )
-    caption = "Out of fold: next-day forecasts of training days that were held out"
-    return score_table(records.astype(dict.fromkeys(AlertRecord._fields, float)), _TRAINING, caption)
+    return rows.sort_values(["urgency", "share"], ascending=False)
 
 
-def _plots(report: ReportData, pollutant: str) -> list[Markup]:
+def pollutant_plots(report: ReportData, pollutant: str) -> list[Markup]:
     plots = []
     if _has_enough(report, pollutant):
         record, bins = daily_record(report.recent), reliability(report.recent)

@@ -1,11 +1,14 @@
 """How numbers, days and pollutants are spelled for people, on pages and in the terminal."""
 
 import math
+import re
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from airspark.air.calendar import to_date
 from airspark.air.pollutants import SPECIES
 
 MISSING = "\N{EN DASH}"
@@ -18,6 +21,16 @@ def pollutant(name: str) -> str:
 
 def unit(name: str) -> str:
     return _UNITS.get(name, name)
+
+
+def spelled(message: str) -> str:
+    """With the names of pollutants and units as people write them, except in a file's name."""
+    names = "|".join([*SPECIES, *_UNITS])
+    return re.sub(rf"(?<![\w/.-])({names})(?![\w/-]|\.\w)", lambda name: unit(pollutant(name[0])), message)
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def rounded(values: ArrayLike, digits: int = 3) -> np.ndarray:
@@ -59,6 +72,10 @@ def day(when: date) -> str:
 
 def full_day(when: date) -> str:
     return f"{day(when)} {when.year}"
+
+
+def numbered_day(number: int) -> str:
+    return full_day(to_date(number))
 
 
 def time(when: datetime) -> str:

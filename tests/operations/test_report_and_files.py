@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from airspark.air.standards import get_standard
+from airspark.operations.override import override
+
 AREAS = {"North": ["simulated-0001", "simulated-0002"], "South": ["simulated-0003"]}
 TO_THREE_DIGITS = {"rtol": 5e-3}
 
@@ -51,38 +54,27 @@ def check_sites(page, forecast, history):
     np.testing.assert_allclose(np.array(data["series"]["observed"], float), expected, **TO_THREE_DIGITS)
 
 
-def check_alerts(page, forecast):
-    linked = re.findall(r'href="#day=([\d-]+)&amp;site=([\w-]+)', part(page, "alerts"))
-    assert sorted(linked) == sorted(
-        forecast.loc[forecast.alert, ["date", "site"]].itertuples(index=False, name=None)
-    )
-    cells = [row[3] for row in table_rows(part(page, "alerts")) if len(row) == 6 and row[0] != "Site"]
-    shown = [list(map(percent, re.findall(r"[<>]?\d+%", cell))) for cell in cells]
-    filed = forecast.set_index(["date", "site"]).loc[linked, ["probability", "alert_cut"]]
-    np.testing.assert_allclose(shown, 100 * filed, atol=0.5001)
-
-
 def check_bulletin(page, bulletin):
     rows = {row[0]: row[1:] for row in table_rows(part(page, "bulletin"))[1:]}
     assert sum(map(len, rows.values())) == len(bulletin)
     for row in bulletin.itertuples():
         cell = rows["Sites in no area" if row.area == "all" else row.area][row.horizon - 1]
-        assert f"AQI {row.aqi} {row.category} PM2.5" in cell and ("Alert" in cell) == row.alert
-        assert re.match(rf"(AQI \d+ )?{row.warn_category} (central|PM)", cell)
+        assert cell.startswith(row.warn_category) and ("Alert" in cell) == row.alert
+        assert re.search(rf"{row.category},? AQI {row.aqi}\b", cell)
         assert percent(re.search(r"(\S+) chance", cell)[1]) == pytest.approx(
             100 * row.probability, abs=0.5001
         )
 
 
 def check_scores(page, scores):
-    headings, values = table_rows(part(page, "trust"))[:2]
-    shown, filed = dict(zip(headings, values, strict=True)), scores.query("by == 'horizon' and horizon == 1")
+    month, filed = table_rows(part(page, "trust"))[1][3], scores.query("by == 'horizon' and horizon == 1")
     ours, theirs = (filed[filed.method == method].iloc[0] for method in ("forecast", "persistence"))
-    counts = [
-        int(shown[name]) for name in ("Forecasts", "Hits", "Misses", "False alarms", "Persistence's hits")
-    ]
-    assert counts == [ours.n, ours.hits, ours.misses, ours.false_alarms, theirs.hits]
-    errors = [float(shown["MAE"]), float(shown["Persistence's MAE"])]
+    assert (
+        f"with {ours.false_alarms:.0f} false alarm" in month
+        and f"caught {ours.hits:.0f} of {ours.hits + ours.misses:.0f}" in month
+    )
+    assert f"persistence {theirs.hits:.0f} with" in month
+    errors = list(map(float, re.match(r"(\S+) against (\S+)", month).groups()))
     np.testing.assert_allclose(errors, [ours.mae, theirs.mae], **TO_THREE_DIGITS)
 
 
@@ -93,7 +85,49 @@ def test_the_page_agrees_with_the_files_night_after_night(established):
         established.night(night, areas=AREAS, threshold=8)
         page, forecast = (established.store / "report.html").read_text(), established.forecast
         check_sites(page, forecast, established.history(night))
-        check_alerts(page, forecast)
         check_bulletin(page, pd.read_csv(established.store / "bulletin.csv"))
         check_scores(page, pd.read_csv(established.store / "scores.csv"))
         assert all((established.store / name).exists() for name in re.findall(r'href="(\w+\.csv)"', page))
+
+
+def test_every_published_file_follows_an_override(established):
+    store, day, names = established.store, established.day(2), get_standard("us").names
+    established.deliver("1.csv", established.rows_of(1))
+    established.night(1, areas=AREAS, threshold=1)
+    assert established.forecast.alert.all()
+    settings, words = (
+        established.settings(areas=AREAS, threshold=100),
+        {"North": "Hazardous", "South": "Good"},
+    )
+    for area, category in words.items():
+        override(settings, area, day, "Ana", "smoke", category)
+    expected = {(area, category, category == "Hazardous", "Ana") for area, category in words.items()}
+
+    def said(rows):
+        rows = rows[rows.area.isin(words) & (rows.date == str(day))]
+        assert (rows.category == rows.warn_category).all()
+        return set(rows[["area", "warn_category", "alert", "forecaster"]].itertuples(index=False, name=None))
+
+    sites = pd.DataFrame(
+        f["properties"] for f in json.loads((store / "sites.geojson").read_text())["features"]
+    )
+    assert said(pd.read_csv(store / "bulletin.csv")) == said(pd.read_csv(store / "areas.csv")) == expected
+    assert said(pd.DataFrame(json.loads((store / "forecast.json").read_text())["bulletin"])) == expected
+    assert said(sites) == expected
+    assert list(sites.colour) == [
+        get_standard("us").categories[names.index(n)].colour for n in sites.warn_category
+    ]
+    lines = [line.split("|") for line in (store / "reportingarea.dat").read_text().splitlines()]
+    assert {(x[7], x[13], x[14] == "Yes", x[16]) for x in lines if x[16] != "airspark"} == expected
+
+    page = (store / "report.html").read_text()
+    assert '<p class="category">Hazardous</p>' in page and "PM2.5 in North, on" in page
+    cells = {row[0]: row[1] for row in table_rows(part(page, "bulletin"))}
+    assert all(cells[area].startswith(category) for area, category in words.items())
+    data = json.loads(re.search(r'<script id="data".*?>(.*?)</script>', page, re.DOTALL)[1])
+    rows = zip(*(data["rows"][name] for name in ("series", "day", "warn_level", "alert")), strict=True)
+    shown = {(data["series"]["site"][s], names[w], a) for s, d, w, a in rows if data["dates"][d] == str(day)}
+    assert shown == set(sites[["site", "warn_category", "alert"]].itertuples(index=False, name=None))
+    public = re.sub(r"<style.*?</style>|<[^>]*>", " ", (store / "public.html").read_text(), flags=re.DOTALL)
+    for area, category in words.items():
+        assert re.search("|".join(names), public.rpartition(area)[2])[0] == category

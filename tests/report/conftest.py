@@ -63,10 +63,11 @@ def made_up_report(
     verified_days=RECENT_DAYS,
     issue_hour=24,
     hours=False,
+    issue_day=None,
 ):
     """A calm forecast from yesterday's readings. Each of `alerts` is (site, pollutant, horizon, value)."""
     rng, now = np.random.default_rng(0), datetime.now(UTC)
-    issue_day = now.date() - timedelta(days=1)
+    issue_day = issue_day or now.date() - timedelta(days=1)
     issued = pd.Timestamp(issue_day) + timedelta(hours=issue_hour)
     places = pd.DataFrame({"site": [f"{n:03d}" for n in range(sites)]}).assign(
         name=[f"Station {n}" for n in range(sites)],
@@ -84,7 +85,7 @@ def made_up_report(
     past = forecast_rows(places, pollutants, pd.date_range(end=issue_day, periods=RECENT_DAYS), standard, rng)
     past["observed"] = past.forecast * rng.lognormal(0, 0.2, len(past))
     observed = past[["site", "pollutant", "date"]].assign(value=past.observed)
-    monitors = forecast[["site", "pollutant"]].drop_duplicates(ignore_index=True)
+    monitors = places.merge(forecast[["site", "pollutant"]].drop_duplicates()).assign(status="forecast")
     record = TrainingRecord(
         trained_through=day_number(issue_day),
         mae=6,
@@ -103,7 +104,7 @@ def made_up_report(
         forecast=forecast,
         bulletin=with_overrides(bulletin(forecast, standard), (), standard),
         sites=places,
-        monitors=monitors.assign(last_date=pd.Timestamp(issue_day), cadence=1.0, capture=1.0, stuck_hours=0),
+        monitors=monitors.assign(last_date=pd.Timestamp(issue_day), capture=1.0, stuck_hours=0),
         observed=observed,
         worst_days=observed.groupby(["pollutant", "date"], as_index=False).value.max(),
         verified=past[past.date > pd.Timestamp(issue_day - timedelta(days=verified_days))].copy(),

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pandas as pd
 import pytest
 from rich.console import Console
@@ -13,8 +12,9 @@ from rich.console import Console
 from airspark.air.standards import get_standard, shipped
 from airspark.report import words
 from airspark.report.bulletin import bulletin_table
-from airspark.report.forecast_page import alert_days, forecast_page
+from airspark.report.forecast_page import forecast_page
 from airspark.report.headline import headline, print_headline
+from airspark.report.trust import trust_in
 
 
 def visible_text(report):
@@ -36,37 +36,14 @@ def change(frame, site, **values):
 def test_a_calm_fresh_report_has_no_banner_and_says_so(make_report):
     top = headline(make_report())
     assert top.banners == []
-    assert top.verdict == f"No alerts through {words.day(top.dates[2])}."
+    assert top.alerts == f"No alerts through {words.day(top.dates[2])}."
 
 
-def test_alerts_come_by_day_and_area_with_the_worst_index_first(make_report):
-    alerts = [
-        ("000", "pm10", 1, 160),
-        ("004", "pm25", 1, 60),
-        ("001", "pm25", 1, 130),
-        ("005", "pm10", 2, 500),
-    ]
-    first, second = alert_days(make_report(alerts=alerts).rows)
-    listed = [(area, [(row.site, row.aqi) for row in rows]) for area, rows in first.in_view]
-    assert listed == [("Town 0", [("001", 205), ("000", 103)]), ("Town 1", [("004", 154)])]
-    assert (second.alerts, second.in_view) == (1, [])
-
-
-def test_an_alert_shows_its_category_chance_cut_interval_and_reasons(make_report):
-    text = visible_text(make_report(alerts=[("001", "pm25", 1, 60)]))
-    assert ": PM2.5 at 1 of 6 sites." in text
-    assert "Station 1 PM2.5 AQI 154 Unhealthy 80% (cut 35%) 60.0 µg/m³ (42.0 to 90.0) light wind" in text
-
-
-def test_an_area_with_an_alert_on_a_later_day_leads_the_bulletin(make_report):
-    table = bulletin_table(make_report(sites=60, alerts=[("059", "pm10", 3, 20)]))
-    assert (table.in_view[0].name, len(table.in_view), len(table.folded)) == ("Town 19", 8, 12)
-
-
-def test_an_alert_on_a_later_day_reaches_the_verdict(make_report):
-    top = headline(make_report(alerts=[("001", "pm10", 3, 200)]))
-    first, _, third = map(words.day, top.dates)
-    assert top.verdict == f"No alerts on {first}. Alerts on {third}: PM10 at 1 of 6 sites."
+def test_an_alert_on_a_later_day_leads_the_bulletin_and_reaches_the_headline(make_report):
+    report = make_report(sites=60, alerts=[("059", "pm10", 3, 200)])
+    top = headline(report)
+    assert bulletin_table(report).areas[0].name == "Town 19"
+    assert top.alerts == f"Alerts on {words.day(top.dates[2])}, in 1 of 20 areas."
 
 
 def test_a_forecast_of_days_gone_by_is_a_severe_banner(make_report):
@@ -87,18 +64,18 @@ def test_half_past_midnight_in_summer_time_is_still_the_forecast_s_day(make_repo
 @pytest.mark.parametrize(
     ("values", "banner", "caveat"),
     [
-        ({"late": True, "age": 5}, "Stale data", "data 5 days old"),
+        ({"late": True, "age": 5}, "Stale data", "last valid day"),
         ({"model": "fallback: climatology"}, "Fallback forecasts", "fallback: climatology"),
         ({"model": "mlp+svm (outlook missing)"}, "The outlook is missing", "mlp+svm (outlook missing)"),
         ({"beyond_training": True}, "Conditions beyond the training range", "beyond the training range"),
     ],
 )
-def test_a_doubtful_forecast_is_named_at_the_top_and_beside_its_alert(make_report, values, banner, caveat):
+def test_a_doubtful_forecast_is_named_at_the_top_and_beside_its_forecast(make_report, values, banner, caveat):
     report = make_report(alerts=[("002", "pm25", 1, 60)])
     change(report.forecast, "002", **values)
     text = visible_text(report)
-    assert text.index(f"{banner}: PM2.5 at 1 of 6 sites (Station 2), PM10 at") < text.index("Alerts on")
-    assert f"(42.0 to 90.0) {caveat}" in text
+    assert f"{banner}: PM2.5 at 1 of 6 sites (Station 2), PM10 at" in text
+    assert report.rows.caveat[0].startswith(caveat)
     assert banner in printed(report)
 
 
@@ -113,7 +90,7 @@ def test_the_run_s_own_notes_are_shown(make_report):
     for expected in (
         "Simulated network", "Training failed.", "CO has no model: only 9 days", "sentinel 100",
         "1,200 read, 1,100 kept, 100 rejected", "bad.csv no header", "PM10 refused: MAE 9 against 6",
-        "Model version 7", "Gate Accepted",
+        "Model version 7", "Gate: accepted",
     ):  # fmt: skip
         assert expected in text
 
@@ -121,7 +98,7 @@ def test_the_run_s_own_notes_are_shown(make_report):
 @pytest.mark.parametrize("verified_days", [0, 3])
 def test_without_a_record_the_skill_is_out_of_fold_and_labelled(make_report, verified_days):
     report = make_report(verified_days=verified_days)
-    assert {each.trust for each in headline(report).pollutants} == {(0.25, "out of fold", None)}
+    assert trust_in(report, "pm10") == (0.25, "out of fold", None)
     assert "Reliability of the chance, out of fold" in visible_text(report)
 
 
@@ -131,7 +108,7 @@ def test_with_a_record_the_skill_is_that_of_the_issued_forecasts(make_report):
     expected = (
         1 - (past.forecast - past.observed).abs().sum() / (past.persistence - past.observed).abs().sum()
     )
-    assert headline(report).pollutants[0].trust[:2] == (pytest.approx(expected), "30 recent days")
+    assert trust_in(report, "pm10")[:2] == (pytest.approx(expected), "30 recent days")
 
 
 def test_yesterday_s_misses_are_listed_first(make_report):
@@ -145,25 +122,6 @@ def test_yesterday_s_misses_are_listed_first(make_report):
     assert outcomes == [("10", "miss"), ("11", "false alarm"), ("3", "hit")]
 
 
-def test_health_counts_stale_stuck_and_dead_monitors(make_report):
-    report = make_report(pollutants=("pm10",))
-    change(report.forecast, "000", late=True, age=4)
-    change(report.monitors, "001", stuck_hours=48, capture=0.5)
-    change(report.monitors, "005", capture=0.0)
-    text = visible_text(replace(report, forecast=report.forecast.query("site != '005'")))
-    assert "Monitors Stale Fallback Stuck Dead Data capture PM10 6 1 0 1 1 90%" in text
-    assert "4 of 5 sites on time, 1 more inactive" in text
-    assert re.search(r"Dead: .* Station 5 005 Town 1 PM10", text)
-
-
-def test_a_site_with_one_late_pollutant_is_not_on_time(make_report):
-    report = make_report()
-    report.forecast.loc[(report.forecast.site == "000") & (report.forecast.pollutant == "pm10"), "late"] = (
-        True
-    )
-    assert "5 of 6 sites on time" in visible_text(report)
-
-
 def test_no_alerts_does_not_cover_a_pollutant_without_a_forecast(make_report):
     report = make_report()
     (banner,) = headline(replace(report, forecast=report.forecast.query("pollutant == 'pm25'"))).banners
@@ -173,8 +131,8 @@ def test_no_alerts_does_not_cover_a_pollutant_without_a_forecast(make_report):
 def test_the_eu_standard_shows_limits_and_no_index(make_report):
     report = make_report(standard=get_standard("eu"), alerts=[("000", "pm10", 1, 70), ("001", "pm25", 1, 50)])
     text = visible_text(report)
-    assert "event: above 50 µg/m³ Above limit 70.0 µg/m³ at Station 0 1 alert" in text
-    assert text.index("Station 1 PM2.5 Above limit 80%") < text.index("Station 0 PM10 Above limit 80%")
+    assert "PM10 above 50 µg/m³" in text and "Town 0 Above limit PM2.5 Alert" in text
+    assert list(report.rows.site[:2]) == ["001", "000"]
 
 
 @pytest.mark.parametrize("name", shipped())
@@ -182,18 +140,15 @@ def test_every_standard_shows_its_own_categories_and_index(make_report, name):
     standard = get_standard(name)
     report = make_report(standard=standard, alerts=[("001", "pm10", 1, 900)], issue_hour=14, hours=True)
     text, worst = visible_text(report), report.forecast.query("alert").iloc[0]
-    index = f"{standard.index_name} {worst.aqi} " if standard.index_name else ""
-    assert f"Station 1 PM10 {index}{standard.names[-1]} 80%" in text
+    index = f" {standard.index_name} {worst.aqi}" if standard.index_name else ""
+    assert f"{standard.names[-1]}{index} PM10 Alert" in text
     assert not re.search(r"\b(nan|inf|none|NA)\b", text + printed(report))
 
 
 def test_an_alert_on_the_issue_day_alone_reaches_the_verdict(make_report):
     report = make_report(alerts=[("001", "pm10", 0, 200)], issue_hour=14)
-    today, first, _, last = map(words.day, headline(report).dates)
-    assert (
-        f"No alerts from {first} through {last}. Alerts for the issue day, {today}: PM10 at 1 of 6 sites."
-        in visible_text(report)
-    )
+    today, first, *_ = map(words.day, headline(report).dates)
+    assert f"PM10 in Town 0, on {today}. Alerts on {today}, in 1 of 2 areas." in visible_text(report)
     daily = report.forecast.query("horizon > 0 or pollutant == 'pm10'")
     assert f"forecast for {first}" in visible_text(replace(report, forecast=daily))
     assert "-/0/0/0" in printed(replace(report, forecast=daily))
@@ -210,12 +165,13 @@ def test_the_terminal_sets_the_alerts_beside_persistence_s(make_report):
     )
 
 
-def test_suspect_readings_are_listed(make_report):
+def test_open_suspects_are_listed_with_arguments_that_name_their_pollutant(make_report):
     first, last = pd.Timestamp("2024-05-01 22:00"), pd.Timestamp("2024-05-01 23:00")
     suspect = dict(site="002", pollutant="pm25", first=first, last=last, readings=2, highest=999.0)
-    suspects = pd.DataFrame([suspect | {"unit": "ug/m3", "check": "spike"}])
+    suspects = pd.DataFrame([suspect | {"unit": "ug/m3", "check": check} for check in ("spike", "rejected")])
     text = visible_text(replace(make_report(), suspects=suspects))
-    assert "Station 2 002 PM2.5 2024-05-01 22:00 2024-05-01 23:00 2 999 µg/m³ spike" in text
+    assert "Suspect readings: 2 " in text and "Station 2 PM2.5 Wed 1 May, 22:00 spike 2 999 µg/m³" in text
+    assert text.count("002 --pollutant pm25 --from 2024-05-01T22:00 --to 2024-05-01T23:00") == 1
 
 
 def test_open_meteo_is_credited_only_when_it_is_used(make_report):
@@ -235,7 +191,7 @@ def test_sites_go_by_their_id_when_names_are_missing_or_shared(make_report):
 
 def test_a_report_without_forecasts_still_explains_itself(make_report):
     report = make_report(verified_days=0)
-    monitors = report.monitors.assign(last_date=pd.NaT, cadence=np.nan)
+    monitors = report.monitors.assign(last_date=pd.NaT, status="no valid day")
     report = replace(report, forecast=report.forecast[:0], monitors=monitors, training={})
     assert "no site has recent readings" in visible_text(report)
     assert "no site has recent readings" in printed(report)
@@ -260,9 +216,9 @@ def test_twenty_thousand_sites_fit_in_a_few_megabytes(make_report):
     assert "5,667 cleaner areas not shown" in page
 
 
-def test_a_national_network_s_page_stays_small_and_says_what_it_leaves_to_the_table(make_report):
+def test_a_national_network_s_page_stays_small(make_report):
     report = make_report(sites=1261, pollutants=("pm25",))
     report.forecast["alert"] = True
     page = forecast_page(report)
     assert len(page.encode()) < 2_000_000
-    assert "1,261 alerts" in page and "These are the worst 200" in page
+    assert "415 more areas" in page

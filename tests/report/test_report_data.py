@@ -12,6 +12,7 @@ from airspark.operations import report_data
 from airspark.report.data import RunFacts
 from airspark.report.forecast_page import forecast_page
 from airspark.report.headline import headline
+from airspark.report.health import network_health
 from airspark.spark.forecast import forecast
 
 DATES = pd.date_range(end="2023-06-30", periods=800)
@@ -68,7 +69,7 @@ def test_a_first_run_without_a_model_says_that_everything_is_a_fallback(gather_r
 
 
 def test_daily_data_is_as_old_as_the_end_of_its_last_day(gather_report):
-    assert headline(gather_report()).facts[1].value == "2 hours old"
+    assert headline(gather_report()).age == "2 hours old"
 
 
 HOURS = pd.date_range(end="2023-07-01 23:00", periods=24 * 40, freq="h")
@@ -76,13 +77,17 @@ HOURS = pd.date_range(end="2023-07-01 23:00", periods=24 * 40, freq="h")
 
 @pytest.fixture
 def hourly_report(tmp_path):
-    """Four sites whose ozone is 20 ppb more than the hour of the day, but for one spike."""
+    """Four sites whose ozone is 20 ppb more than the hour of the day, but for one spike.
+
+    The last has lately lost every other hour.
+    """
 
     def gather(settings, hourly=None):
         rows = pd.concat(
             pd.DataFrame({"site": site, "time": HOURS, "o3_ppb": 20 + HOURS.hour}) for site in "abcd"
         )
         rows.loc[(rows.site == "b") & (rows.time == "2023-06-25 10:00"), "o3_ppb"] = 480
+        rows = rows[(rows.site != "d") | (rows.time < "2023-06-10") | (rows.time.dt.hour % 2 == 1)]
         rows.to_csv(tmp_path / "in.csv", index=False)
         here = LocalExecutor()
         readings = read_files(here, [str(tmp_path / "in.csv")], str(tmp_path / "readings"), settings)
@@ -96,20 +101,25 @@ def hourly_report(tmp_path):
 @pytest.mark.parametrize(("issue_hour", "age"), [(24, "2 hours old"), (14, "12 hours old")])
 def test_a_punctual_ozone_feed_is_as_old_as_its_last_hour_before_the_issue(hourly_report, issue_hour, age):
     report = hourly_report(Settings(issue_hour=issue_hour))
-    assert headline(report).facts[1].value == age
+    assert headline(report).age == age
     hours = report.recent_hours.query("site == 'a'")
     assert list(hours.time) == list(HOURS[: 24 * 38 + issue_hour][-48:])
     np.testing.assert_allclose(1000 * hours.value, 20 + hours.time.dt.hour, rtol=1e-5)
 
 
+def test_capture_leaves_out_the_unfinished_day_and_shows_a_monitor_that_loses_half_its_hours(hourly_report):
+    monitors = network_health(hourly_report(Settings(issue_hour=14))).monitors.set_index("site")
+    assert monitors.capture["a"] == 1 and monitors.state["a"] == "forecast"
+    assert monitors.index[0] == "d" and monitors.state["d"] != "forecast"
+
+
 def test_hours_refreshed_after_midnight_follow_on_from_the_readings(hourly_report):
     report = hourly_report(Settings(), pd.DataFrame({"issued": [pd.Timestamp("2023-07-01 01:00")]}))
-    issued, data = headline(report).facts[:2]
     assert report.recent_hours.time.max() == pd.Timestamp("2023-07-01 00:00")
-    assert data.value == "1 hour old" and issued.detail.endswith("Sat 1 Jul, 01:00")
+    assert headline(report).age == "1 hour old"
 
 
 def test_a_suspect_reading_and_the_weather_s_source_reach_the_page(hourly_report):
     page = forecast_page(hourly_report(Settings(timezone="UTC", weather={"source": "open-meteo"})))
-    assert "<td>2023-06-25 10:00</td>" in page and "<td>spike</td>" in page
+    assert "<td>Sun 25 Jun, 10:00</td>" in page and "<td>spike</td>" in page
     assert "Weather data by Open-Meteo.com" in page

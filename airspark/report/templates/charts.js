@@ -3,8 +3,8 @@ const OBSERVED = "#17212b", PAST = "#e69f00", FORECAST = "#0072b2";
 
 // `labels` names each step along the time axis, and `ticks` has [step, text] for those that are marked.
 // `lines` has { values, first, colour }, and `bands` has { step, lower, upper }. The forecast starts at `now`.
-function drawChart(svg, { labels, ticks, now, lines, bands, unit, threshold = null, height = 250, radius = 2.3 }) {
-  const width = svg.clientWidth > 700 ? 940 : 460, left = 48, right = width - 12, top = 22, bottom = height - 24;
+function drawChart(svg, { labels, ticks, now, lines, bands, unit, threshold = null, radius = 2.3 }) {
+  const width = svg.clientWidth > 700 ? 940 : 460, height = 210, left = 48, right = width - 12, top = 22, bottom = height - 24;
   svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
   svg.replaceChildren();
   const values = [...lines.flatMap(line => line.values), ...bands.map(band => band.upper)], highest = Math.max(...values);
@@ -33,16 +33,40 @@ function drawChart(svg, { labels, ticks, now, lines, bands, unit, threshold = nu
   const boxes = bands.filter(band => band.upper !== null).map(({ step, lower, upper }) =>
     `M${x(step - 0.5)} ${y(upper)}H${x(step + 0.5)}V${y(lower)}H${x(step - 0.5)}z`);
   draw(svg, "path", { d: boxes.join(""), fill: FORECAST, opacity: 0.25, class: "band" });
+  const readings = labels.map(() => []);
   for (const { values, first, colour } of lines) {
     const move = (value, i) => value === null ? "" : `${(values[i - 1] ?? null) === null ? "M" : "L"}${x(first + i)} ${y(value)}`;
     draw(svg, "path", { d: values.map(move).join(""), stroke: colour, class: "line" });
     values.forEach((value, i) => {
       if (value === null) return;
-      const dot = draw(svg, "circle", { cx: x(first + i), cy: y(value), r: radius, fill: colour });
+      draw(svg, "circle", { cx: x(first + i), cy: y(value), r: radius, fill: colour });
       const band = colour === FORECAST && bands[i].upper !== null ? ` (${number(bands[i].lower)} to ${number(bands[i].upper)})` : "";
-      draw(dot, "title", {}, `${labels[first + i]}: ${number(value)}${band}`);
+      readings[first + i].unshift(`${colour === OBSERVED ? "observed" : "forecast"} ${number(value)}${band}`);
     });
   }
+  const texts = labels.map((label, step) => `${label}: ${readings[step].join(", ") || "no value"}`);
+  makeReadable(svg, texts, now, x, draw(svg, "path", { d: `M0 ${top}V${bottom}`, stroke: "#566370", visibility: "hidden" }));
+}
+
+// The caption reads out one step, which a pointer, a finger or the arrow keys choose.
+function makeReadable(svg, texts, start, x, cursor) {
+  const output = svg.parentNode.querySelector("output");
+  let at = start;
+  function read(step) {
+    at = Math.min(Math.max(step, 0), texts.length - 1);
+    output.textContent = texts[at];
+    cursor.setAttribute("transform", `translate(${x(at)})`);
+    cursor.removeAttribute("visibility");
+  }
+  output.textContent = "";
+  svg.onfocus = () => read(at);
+  svg.onpointerdown = svg.onpointermove = event => read(Math.round((pointIn(svg, event).x - x(0)) / (x(1) - x(0))));
+  svg.onkeydown = event => {
+    const step = { ArrowLeft: at - 1, ArrowRight: at + 1, PageUp: at - 24, PageDown: at + 24, Home: 0, End: Infinity }[event.key];
+    if (step === undefined || event.altKey) return;
+    event.preventDefault();
+    read(step);
+  };
 }
 
 function drawDays(svg, series, days) {
@@ -60,8 +84,8 @@ function drawDays(svg, series, days) {
 function drawHours(svg, { hours, unit }, times) {
   const now = hours.observed.length, wide = svg.clientWidth > 700;
   const lines = [{ values: hours.observed, first: 0, colour: OBSERVED }, { values: hours.forecast, first: now, colour: FORECAST }];
-  const tickAt = time => time.endsWith("00:00") ? time.split(wide ? "," : " ")[0] : wide && time.endsWith("12:00") ? "12:00" : "";
+  const tickAt = time => time.endsWith("00:00") ? time.split(",")[0] : wide && time.endsWith("12:00") ? "12:00" : "";
   const ticks = times.map((time, step) => [step, tickAt(time)]).filter(([, text]) => text);
   const bands = hours.upper.map((upper, i) => ({ step: now + i, lower: hours.lower[i], upper }));
-  drawChart(svg, { labels: times, ticks, now, lines, bands, unit, height: wide ? 170 : 210, radius: 1.6 });
+  drawChart(svg, { labels: times, ticks, now, lines, bands, unit, radius: 1.6 });
 }

@@ -14,6 +14,8 @@ function draw(parent, name, attributes, content) {
   return parent.appendChild(node);
 }
 
+const pointIn = (svg, event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
+
 // Numbers and percentages arrive rounded by words.py, so that each reads the same all over the page.
 function number(value) {
   if (value === null) return "–";

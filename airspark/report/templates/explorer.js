@@ -1,7 +1,8 @@
 // The filters, map, charts and table are all drawn from one state, which is kept in the address.
-const PAGE = 15, FILTERS = ["search", "area", "pollutant", "day", "only"];
+const PAGE = 8, FILTERS = ["search", "area", "pollutant", "day", "only"];
 
-const plain = text => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+// Accents, case, spaces and punctuation do not count in a search.
+const plain = text => text.normalize("NFD").replace(/[^\p{L}\p{N}]/gu, "").toLowerCase();
 
 function records(columns) {
   const entries = Object.entries(columns), { length } = entries.find(([, column]) => !column.codes)[1];
@@ -13,7 +14,7 @@ function records(columns) {
 // Rows come worst first. A series lacks `observed` or `hours` if the page had no room for them.
 function readData(data) {
   const series = records(data.series), rows = records(data.rows);
-  for (const each of series) Object.assign(each, { rows: [], text: plain(`${each.site} ${each.name} ${each.area}`) });
+  for (const each of series) Object.assign(each, { rows: [], text: [each.site, each.name, each.area].map(plain).join(" ") });
   rows.forEach((row, rank) => {
     const [category, warning] = [row.level, row.warn_level].map(level => data.categories.at(level));
     const index = row.aqi === null ? "" : `${data.index} ${row.aqi}`;
@@ -31,7 +32,9 @@ function explore(data) {
   const placed = series.filter(isPlaced), areas = data.series.area.texts.filter(Boolean).sort(compareNames);
   const dayColumns = startTable($("#site-days"), DAY_COLUMNS, rows), columns = startTable($("#table"), SITE_COLUMNS, rows, sortButton);
   // `state` has the filters, `site` and `chart` (the chosen site and its pollutant), and `view` once the map is moved.
-  let state, matches, listed, view, chosen, shown = PAGE, order = { column: WARNING[0], sign: -1 };
+  let state, matches, listed, view, chosen, lastGesture, shown = PAGE, order = { column: WARNING, sign: -1 };
+  for (const shape of data.surface) shape.colour = data.categories.find(each => each.name === shape.category).colour;
+  const corners = data.outlines.flatMap(shape => ringsOf(shape.geometry).flat()).map(([longitude, latitude]) => ({ longitude, latitude }));
 
   function restore() {
     const saved = new URLSearchParams(location.hash.slice(1));
@@ -45,25 +48,37 @@ function explore(data) {
     state = { site: saved.get("site"), chart: saved.get("chart"), view: placed.length ? moved : null };
     for (const name of FILTERS) state[name] = controls[name].value;
     shown = PAGE;
+    lastGesture = null;
     show();
   }
 
-  function change(changes, keepsSite = true) {
+  // Each change is a step for Back. Typing a search, or moving the map, is one step however long it goes on.
+  function change(changes, keepsSite = true, gesture = null) {
     Object.assign(state, changes);
     show(keepsSite);
     const saved = { ...state, view: state.view && [view.latitude, view.longitude, view.scale].map(value => value.toFixed(4)) };
-    history.replaceState(null, "", `#${new URLSearchParams(Object.entries(saved).filter(([, value]) => value))}`);
+    const address = `#${new URLSearchParams(Object.entries(saved).filter(([, value]) => value))}`;
+    if (address !== location.hash) history[gesture && gesture === lastGesture ? "replaceState" : "pushState"](null, "", address);
+    lastGesture = gesture;
   }
 
   const choose = row => change({ site: row.series.site, chart: row.series.pollutant });
-  const showMap = at => drawMap(map, at, matches, chosen, choose);
+  const moveMap = to => change({ view: to }, true, "map");
+
+  function showMap(at) {
+    // The surface is of the worst pollutant, so it would mislead under another's dots.
+    const isShaded = !state.pollutant || data.series.pollutant.texts.length === 1;
+    const surface = data.surface.filter(shape => isShaded && shape.date === state.day);
+    drawMap(map, at, matches, { surface, outlines: data.outlines }, chosen, choose);
+  }
 
   function show(keepsSite = true) {
-    const text = plain(state.search.trim()), isFound = each => each.text.includes(text) && (!state.area || each.area === state.area);
+    const wanted = state.search.split(/\s+/).map(plain);
+    const isFound = each => wanted.every(word => each.text.includes(word)) && (!state.area || each.area === state.area);
     matches = rows.filter(row => row.date === state.day && (!state.only || row[state.only])
       && (!state.pollutant || row.series.pollutant === state.pollutant) && isFound(row.series));
     const found = placed.filter(isFound);
-    view = state.view ?? (placed.length ? fittedView(found.length ? found : placed) : null);
+    view = state.view ?? (placed.length ? fittedView(found.length && found.length < placed.length ? found : [...placed, ...corners]) : null);
     const shows = state.view ? projection(view).shows : () => true;
     listed = sortedBy(order, matches.filter(row => shows(row.series)));
 
@@ -82,8 +97,8 @@ function explore(data) {
 
   function showChosen(site) {
     const nothing = site ? `${site.name} has no ${state.pollutant} forecast` : "No forecast matches the filters";
-    $("#chart figcaption").textContent = chosen ? `${chosen.name}: ${chosen.pollutant}` : nothing;
-    for (const part of ["#chart svg", "#chart .legend", "#site-days"]) $(part).toggleAttribute("hidden", !chosen);
+    $("#site h3").textContent = chosen ? `${chosen.name}: ${chosen.pollutant}` : nothing;
+    for (const part of ["#chart", "#site .legend", "#site-days"]) $(part).toggleAttribute("hidden", !chosen);
     $("#hours").hidden = !chosen?.hours;
     $("#chart-note").textContent = [
       chosen && !listed.some(row => row.series === chosen) && "This site is not in the table now: the filters or the map leave it out.",
@@ -92,12 +107,9 @@ function explore(data) {
     ].filter(Boolean).join(" ");
     $("#site-days tbody").replaceChildren(...(chosen?.rows ?? []).map(row => tableRow(dayColumns, row, row.date === state.day)));
     if (!chosen) return $("#chart svg").replaceChildren();
-    $("#site-days caption").textContent = `${chosen.name}: ${chosen.pollutant} day by day`;
     $("#past-key").hidden = !chosen.past?.some(value => value !== null);
     drawDays($("#chart svg"), chosen, data.days);
-    if (!chosen.hours) return;
-    $("#hours figcaption").textContent = `${chosen.name}: ${chosen.pollutant} by the hour, in standard time`;
-    drawHours($("#hours svg"), chosen, data.hours.times);
+    if (chosen.hours) drawHours($("#hours svg"), chosen, data.hours.times[chosen.zone]);
   }
 
   function showTable() {
@@ -115,10 +127,11 @@ function explore(data) {
   function siteRow(row) {
     const line = tableRow(columns, row, row.series === chosen);
     line.cells[0].title = row.series.site;
-    line.onclick = () => {
+    line.onclick = event => {
       choose(row);
       $("#table .chosen button").focus({ preventScroll: true });
-      $("#chart").scrollIntoView({ block: "nearest" });
+      // A key has no `detail`, and its user must go on seeing the row.
+      if (event.detail) $("#site h3").scrollIntoView({ block: "nearest" });
     };
     line.onkeydown = event => {
       const next = { ArrowDown: line.nextElementSibling, ArrowUp: line.previousElementSibling }[event.key];
@@ -138,9 +151,11 @@ function explore(data) {
     return button;
   }
 
-  function zoomIn() {
-    const { latitude, longitude } = chosen && projection(view).shows(chosen) ? chosen : view;
-    change({ view: zoomedView({ ...view, latitude, longitude }, 2.5) });
+  function showMore() {
+    const first = shown;
+    shown += Math.min(3 * shown, 500);
+    showTable();
+    $("#table tbody").rows[first]?.querySelector("button").focus();
   }
 
   $("#area").append(...areas.map(area => new Option(area, area)));
@@ -152,7 +167,7 @@ function explore(data) {
     const movesMap = name === "search" || name === "area", keepsSite = name === "day" || name === "pollutant";
     controls[name][name === "search" ? "oninput" : "onchange"] = ({ target }) => {
       shown = PAGE;
-      change({ [name]: target.value, view: movesMap ? null : state.view }, keepsSite);
+      change({ [name]: target.value, view: movesMap ? null : state.view }, keepsSite, name === "search" ? name : null);
     };
   }
   for (const link of document.querySelectorAll("a.explore")) {
@@ -164,13 +179,26 @@ function explore(data) {
       $("#sites").scrollIntoView();
     };
   }
-  // A link to a heading, such as #trust, is no change of state.
-  addEventListener("popstate", () => { if (!location.hash || location.hash.includes("=")) restore(); });
-  $("#more").onclick = () => { shown += Math.min(3 * shown, 500); showTable(); };
-  $("#zoom-in").onclick = zoomIn;
-  $("#zoom-out").onclick = () => change({ view: zoomedView(view, 0.4) });
-  $("#whole-map").onclick = () => change({ view: null });
-  makeMovable(map, () => view, showMap, moved => change({ view: moved }));
+  // A link to a heading, such as #trust, leaves the address alone, so that it goes on holding the state.
+  for (const link of document.querySelectorAll("a[href^='#']:not(.explore)")) {
+    link.onclick = event => {
+      event.preventDefault();
+      history.pushState(null, "", location.href);
+      const heading = $(`${link.hash} h2`);
+      heading.tabIndex = -1;
+      heading.focus({ preventScroll: true });
+      heading.scrollIntoView();
+    };
+  }
+  addEventListener("popstate", restore);
+  $("#more").onclick = showMore;
+  $("#zoom-in").onclick = () => moveMap(zoomedView(view, 2));
+  $("#zoom-out").onclick = () => moveMap(zoomedView(view, 0.5));
+  $("#whole-map").onclick = () => {
+    change({ view: null });
+    map.focus();
+  };
+  makeMovable(map, () => view, showMap, moveMap);
   restore();
 }
 

@@ -1,6 +1,6 @@
 // A map with no background. A view is { latitude, longitude, scale }: its centre, and pixels per degree north.
-const WIDTH = 460, HEIGHT = 280, KM_PER_DEGREE = 111.2;
-const CROWD = 1500, MOST_LABELS = 24, SITES_NAMED = 40;
+const WIDTH = 460, HEIGHT = 360, KM_PER_DEGREE = 111.2;
+const CROWD = 1500, MOST_LABELS = 18, SITES_NAMED = 40;
 
 const isPlaced = series => series.latitude !== null && series.longitude !== null;
 
@@ -32,6 +32,23 @@ function movedView(view, right, down) {
 
 const zoomedView = (view, factor) => ({ ...view, scale: Math.min(Math.max(view.scale * factor, 1), 100_000) });
 
+// The point at `x`, `y` stays where it is.
+function zoomedAbout(view, factor, { x, y }) {
+  const [right, down] = [x - WIDTH / 2, y - HEIGHT / 2];
+  return movedView(zoomedView(movedView(view, right, down), factor), -right, -down);
+}
+
+const ringsOf = ({ type, coordinates }) => type === "Polygon" ? coordinates : coordinates.flat();
+
+function drawShapes(svg, view, { surface, outlines }) {
+  const { x, y } = projection(view), point = ([longitude, latitude]) => `${x(longitude).toFixed(1)} ${y(latitude).toFixed(1)}`;
+  const path = ({ geometry }) => ringsOf(geometry).map(ring => `M${ring.map(point).join("L")}z`).join("");
+  for (const shape of surface) {
+    draw(svg, "path", { d: path(shape), fill: shape.colour, opacity: 0.4 * shape.sure, "fill-rule": "evenodd", class: "surface" });
+  }
+  for (const shape of outlines) draw(svg, "path", { d: path(shape), class: "outline" });
+}
+
 function drawGrid(svg, view) {
   const { x, y, across } = projection(view), halfTall = HEIGHT / 2 / view.scale, halfWide = WIDTH / 2 / across;
   for (const line of multiples(roundStep(halfTall / 2), view.latitude - halfTall, view.latitude + halfTall)) {
@@ -40,7 +57,7 @@ function drawGrid(svg, view) {
   }
   for (const line of multiples(roundStep(halfWide / 2.5), view.longitude - halfWide, view.longitude + halfWide)) {
     draw(svg, "path", { d: `M${x(line)} 0V${HEIGHT}`, class: "grid" });
-    if (x(line) < WIDTH - 45) draw(svg, "text", { x: x(line) + 2, y: 11 }, `${Math.abs(line)}°${line < 0 ? "W" : "E"}`);
+    if (x(line) < WIDTH - 110) draw(svg, "text", { x: x(line) + 2, y: 11 }, `${Math.abs(line)}°${line < 0 ? "W" : "E"}`);
   }
   const km = roundStep(40 * KM_PER_DEGREE / view.scale), bar = km * view.scale / KM_PER_DEGREE;
   draw(svg, "path", { d: `M8 ${HEIGHT - 12}v4h${bar}v-4`, fill: "none", stroke: "#566370" });
@@ -66,35 +83,41 @@ function shortened(name) {
   return first === name && name.length <= 24 ? name : `${first.slice(0, 23)}…`;
 }
 
-// Names the areas with most sites, and then the sites, wherever a name covers no other.
+// Names the areas with most sites, and then the sites. A name goes above, below or beside its place, clear of
+// other names and of every alert. Sites' names keep clear of all the dots.
 function drawLabels(svg, dots) {
-  // In a crowd, names must leave the dots in view.
-  const areas = new Map(), scaleBar = { x: 70, y: HEIGHT - 7, half: 70 }, boxes = [scaleBar], room = dots.length > 200 ? 12 : 0;
-  for (const dot of dots.filter(dot => dot.row.series.area)) {
-    const area = areas.get(dot.row.series.area);
-    areas.set(dot.row.series.area, { top: area && area.top.cy < dot.cy ? area.top : dot, sites: (area?.sites ?? 0) + 1 });
-  }
-  const labels = [...areas].sort(([, a], [, b]) => b.sites - a.sites).map(([text, { top }]) => [text, top.cx, top.cy - 10, "area-name"]);
-  if (dots.length <= SITES_NAMED) labels.push(...dots.map(dot => [dot.row.series.name, dot.cx, dot.cy + 17, "site-name"]));
-  for (const [name, centre, y, kind] of labels) {
-    const text = shortened(name), half = 3.1 * text.length + 3;
-    const x = Math.min(Math.max(centre, half), WIDTH - half);
-    const covers = box => Math.abs(box.x - x) < box.half + half + room && Math.abs(box.y - y) < 14 + room;
-    if (boxes.some(covers) || (kind === "site-name" && dots.some(dot => covers({ x: dot.cx, y: dot.cy + 2, half: 4 })))) continue;
-    draw(svg, "text", { x, y, "text-anchor": "middle", class: kind }, text);
-    if (boxes.push({ x, y, half }) === MOST_LABELS) break;
+  const areas = new Map(dots.map(dot => [dot.row.series.area, []]));
+  for (const dot of dots) areas.get(dot.row.series.area).push(dot);
+  areas.delete("");
+  const labels = [...areas].sort(([, a], [, b]) => b.length - a.length).map(([name, own]) => [name, own, "area-name"]);
+  if (dots.length <= SITES_NAMED) labels.push(...dots.map(dot => [dot.row.series.name, [dot], "site-name"]));
+  const scaleBar = { x: 70, y: HEIGHT - 10, half: 70 }, buttons = { x: WIDTH - 50, y: 20, half: 50 }, taken = [scaleBar, buttons];
+  const boxOf = dot => ({ x: dot.cx, y: dot.cy, half: 7 }), alerts = dots.filter(dot => dot.alert).map(boxOf), all = dots.map(boxOf);
+  const letter = svg.clientWidth < WIDTH ? 3.8 : 3.2;
+  for (const [name, own, kind] of labels) {
+    const text = shortened(name), half = letter * text.length + 2;
+    const [west, east] = extent(own.map(dot => dot.cx)), [north, south] = extent(own.map(dot => dot.cy));
+    const x = Math.min(Math.max((west + east) / 2, half), WIDTH - half), y = (north + south) / 2;
+    const places = [{ x, y: north - 15 }, { x, y: south + 15 }, { x: east + half + 8, y }, { x: west - half - 8, y }];
+    const obstacles = [...taken, ...dots.length <= SITES_NAMED ? all : alerts];
+    const isInside = at => at.x >= half && at.x <= WIDTH - half && at.y > 18 && at.y < HEIGHT - 6;
+    const place = places.find(at => isInside(at) && !obstacles.some(box => Math.abs(box.x - at.x) < box.half + half && Math.abs(box.y - at.y) < 14.5));
+    if (!place) continue;
+    draw(svg, "text", { x: place.x, y: place.y + 3.5, "text-anchor": "middle", class: kind }, text);
+    if (taken.push({ ...place, half }) === MOST_LABELS) break;
   }
 }
 
 // `rows` come worst first.
-function drawMap(svg, view, rows, chosen, choose) {
+function drawMap(svg, view, rows, shapes, chosen, choose) {
   svg.replaceChildren();
+  drawShapes(svg, view, shapes);
   drawGrid(svg, view);
   const dots = dotsOf(rows, view), radius = Math.min(6, Math.max(2.2, 70 / Math.sqrt(dots.length)));
-  for (const { row, cx, cy, alert } of [...dots].reverse().sort((a, b) => a.row.warn_level - b.row.warn_level)) {
+  for (const { row, cx, cy, alert } of [...dots].reverse().sort((a, b) => a.alert - b.alert || a.row.warn_level - b.row.warn_level)) {
     // In a crowd, the worse categories need larger dots to be seen.
     const r = Math.min(6, radius + Math.max(row.warn_level, 0) / 2) + alert / 2;
-    const dot = draw(svg, "circle", { cx, cy, r, fill: row.warning.colour, stroke: "#17212b", "stroke-width": r / (alert ? 3.5 : 8), class: "site" });
+    const dot = draw(svg, "circle", { cx, cy, r, fill: row.warning.colour, stroke: "#17212b", "stroke-width": r / (alert ? 3.5 : 8), class: alert ? "site alert" : "site" });
     draw(dot, "title", {}, `${row.series.name}: ${row.series.pollutant}, ${row.warning.name}`);
     dot.onclick = () => choose(row);
   }
@@ -115,7 +138,16 @@ function makeMovable(svg, currentView, preview, settle) {
     svg.setPointerCapture(event.pointerId);
     preview(drag.to = movedView(drag.from, right, down));
   };
-  svg.onpointerup = svg.onpointercancel = () => {
+  // The browser cancels a finger's drag when it takes it for scrolling the page.
+  svg.onpointercancel = () => {
+    drag = null;
+    preview(currentView());
+  };
+  svg.addEventListener("wheel", event => {
+    event.preventDefault();
+    settle(zoomedAbout(currentView(), 2 ** (-Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 200, 0.5)), pointIn(svg, event)));
+  }, { passive: false });
+  svg.onpointerup = () => {
     if (drag?.to) settle(drag.to);
     drag = null;
   };

@@ -1,37 +1,32 @@
 // The columns of the table of sites, and of the chosen site's days. `key` sorts; `show` defaults to it.
 function warningOf(row) {
-  const chip = make("span", row.warning.name, `chip level${row.warn_level}`);
-  if (row.warn_level !== row.level) return [chip, make("small", `central forecast: ${row.index} ${row.category.name}`)];
-  if (row.index) chip.prepend(make("b", row.index), " ");
-  return chip;
+  const chip = make("span", row.warning.name, `chip level${row.warn_level}`), isCentral = row.warn_level === row.level;
+  if (isCentral && row.index) chip.append(" ", make("span", row.index, "index"));
+  const note = row.override || (isCentral ? "" : `Central forecast: ${[row.category.name, row.index].filter(Boolean).join(", ")}`);
+  return [chip, ...row.alert ? [" ", make("b", "Alert", "alerting")] : [], ...note ? [make("small", note)] : []];
 }
 
-const WARNING = [
-  { title: "Category to warn of", key: row => -row.rank, show: warningOf },
-  { title: "Alert", key: row => row.alert, show: row => row.alert ? make("b", "Alert", "alerting") : "" },
-];
-const CHANCE = [
-  { title: "Chance", key: row => row.probability, show: row => chance(row.probability), numeric: true },
-  { title: "Cut", key: row => row.alert_cut, show: row => chance(row.alert_cut), numeric: true },
-];
-const AMOUNT = [
-  { title: "Forecast", key: row => row.forecast, show: row => `${number(row.forecast)} ${row.series.unit}`, numeric: true },
-  { title: "80% interval", key: row => row.upper, show: row => `${number(row.lower)} to ${number(row.upper)}`, numeric: true },
-];
+// Rows come ranked by their warning.
+const WARNING = { title: "Warning", key: row => -row.rank, show: warningOf };
+const CHANCE = { title: "Chance", key: row => row.probability, show: row => chance(row.probability), numeric: true };
+const AMOUNT = { title: "Forecast", key: row => row.forecast, show: row => `${number(row.forecast)} ${row.series.unit}`, numeric: true };
 const caveatOf = row => row.caveat ? [make("div", make("mark", row.caveat))] : [];
+const siteOf = row => [make("button", row.series.name), make("small", row.series.area), ...caveatOf(row)];
 
 const SITE_COLUMNS = [
-  // The caveat goes under the name, where a phone shows it without scrolling.
-  { title: "Site", key: row => row.series.name, show: row => [make("button", row.series.name), ...caveatOf(row)], textual: true },
+  { title: "Site", key: row => row.series.name, show: siteOf, textual: true },
   { title: "Pollutant", key: row => row.series.pollutant, textual: true },
-  ...WARNING, ...CHANCE, ...AMOUNT,
-  { title: "SVM vote", key: row => row.vote, show: row => row.vote === null ? "–" : `${row.vote}%`, numeric: true },
-  { title: "Area", key: row => row.series.area, textual: true },
+  WARNING, CHANCE, AMOUNT,
 ];
 const DAY_COLUMNS = [
   { title: "Day", key: row => row.label },
   // The numbers come first, where a phone shows them without scrolling.
-  ...AMOUNT, ...CHANCE, ...WARNING,
+  AMOUNT,
+  { title: "80% interval", key: row => row.upper, show: row => `${number(row.lower)} to ${number(row.upper)}`, numeric: true },
+  CHANCE,
+  { title: "Cut", key: row => row.alert_cut, show: row => chance(row.alert_cut), numeric: true },
+  { title: "SVM vote", key: row => row.vote, show: row => row.vote === null ? "–" : `${row.vote}%`, numeric: true },
+  WARNING,
   { title: "Main reasons", key: row => row.caveat + row.reasons, show: row => [...caveatOf(row), row.reasons] },
 ];
 

@@ -104,6 +104,8 @@ class TableParser(ReadingsParser):
         if table.format == "jdbc":
             # Otherwise a column with no zone follows this machine's. Spark 3 cannot tell the two kinds apart.
             reader.options(fetchsize=10_000, preferTimestampNTZ=self.cluster.spark.version >= "4")
+        if table.table:  # A long session remembers a table's files, which another program may have changed.
+            self.cluster.spark.catalog.refreshTable(table.table)
         reader.options(**table.spark_options())
         rows = reader.table(table.table) if table.table else reader.load(table.path, table.format)
         rows = rows.where(table.where) if table.where else rows
@@ -197,7 +199,7 @@ def _tables(name: str, rows: pa.Table) -> list[ArrowTable]:
     in_utc = pa.timestamp("us", "UTC")
     fields = [each.with_type(in_utc) if getattr(each.type, "tz", None) else each for each in rows.schema]
     kinds = [rows := rows.cast(pa.schema(fields))]
-    if {"time", "date"} <= set(rows.column_names):
+    if {"time", "date"} <= set(rows.column_names) and pa.types.is_timestamp(rows["time"].type):
         is_daily = pc.field("time").is_null()
         kinds = [rows.filter(~is_daily), rows.filter(is_daily).drop_columns("time")]
     return [ArrowTable(name, each) for each in kinds if len(each)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from airspark.config import Settings
-from airspark.console import named, notice
+from airspark.console import notice
 from airspark.errors import InputError
 from airspark.ingest import clock
 from airspark.ingest.log import Added
@@ -94,13 +94,12 @@ def update_tables(job: Job) -> list[str]:
                 problems += _update_table(job, parser)
             except InputError as error:
                 problems.append(str(error))
-    stored = [entry.delivery for entry in job.manifest.log if entry.delivery.table]
-    dropped = {each.hash: each.table for each in stored if each.table not in names}
-    left = sum(each.size for each in stored if each.table in names)
-    if dropped and _is_loss(job, left, sum(each.size for each in stored if each.table not in names)):
-        problems.append(f"{named(sorted(set(dropped.values())))} is no longer in the config. {_ACCEPTING}")
-    else:
-        job.log.supersede(dropped)
+    dropped = [each for each in job.log.held if each.table and each.table not in names]
+    left = sum(each.size for each in job.log.held if each.table in names)
+    if _is_loss(job, left, sum(each.size for each in dropped)):
+        problems.append(f"{dropped[0].table} is no longer in the config. {_ACCEPTING}")
+    elif dropped:
+        job.log.supersede({each.hash for each in dropped})
     return problems
 
 
@@ -121,6 +120,10 @@ def _update_table(job: Job, parser: "TableParser") -> list[str]:
     gone = {key for key, e in stored.items() if key not in current and e.delivery.path not in failures}
     job.log.supersede(gone, new, parser.digest)
     job.parsed = [*job.parsed, *new]
+    # A month that the store never had may be one mistyped date, so it is set aside like a bad file.
+    if current or new:
+        for month in sorted(failures.keys() - {e.delivery.path for e in stored.values()}):
+            job.set_aside(month, failures.pop(month))
     return list(failures.values())[:3]
 
 

@@ -207,7 +207,8 @@ class PartitionedTable:
     """A file's table, with a further column for each of its `partitions` that it lacks."""
 
     def __init__(self, table: "Table", partitions: dict[str, str]) -> None:
-        self.name, self.delimiter = table.name, table.delimiter
+        self.name: str = table.name
+        self.delimiter: str = table.delimiter
         self._table, self._partitions = table, partitions
         self._own_headers: dict[int, Header] = {}  # by their last line
 

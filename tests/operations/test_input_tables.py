@@ -236,6 +236,18 @@ def test_a_value_that_moves_to_another_column_and_a_new_where_are_followed(tmp_p
     assert ingested(configured(tmp_path, LAKE + 'where = "pm25 > 1"')) == {2: 2, 3: 3}
 
 
+def test_a_mistyped_year_is_set_aside_and_files_that_others_add_to_a_table_are_seen(tmp_path, cluster):
+    agency, lake = configured(tmp_path, '[[input_tables]]\ntable = "outside"'), tmp_path / "lake"
+    lake.mkdir()
+    pd.DataFrame({"site": "a", "date": DAYS[:2], "pm25": 1.0}).to_parquet(lake / "first.parquet")
+    cluster.spark.catalog.createTable("outside", str(lake))
+    assert ingested(agency) == {1: 1, 2: 1}
+    days = [DAYS[2], DAYS[3].replace(year=2204), None]
+    pd.DataFrame({"site": "a", "date": days, "pm25": 2.0}).to_parquet(lake / "second.parquet")
+    assert ingested(agency) == {1: 1, 2: 1, 3: 2}
+    cluster.spark.sql("DROP TABLE outside")
+
+
 def test_a_mapping_reads_text_dates_and_names_a_missing_column(tmp_path, cluster):
     keys = 'site = "site"\ntime = "Fecha"\ndate_order = "dmy"\ncolumns.pm25 = "PM2.5 fino"\n'
     agency = configured(tmp_path, LAKE + keys)

@@ -1,6 +1,5 @@
 """One answer for a day and its hours. Levels and spreads here are square roots of concentrations."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +27,7 @@ class _Shares(NamedTuple):
 _BY_WINDOW = {24: _Shares(0.05, 0.3, 0.3, 0.8), 8: _Shares(0.05, 0.1, 0.3, 1), 1: _Shares(0.3, 0.25, 0, 1)}
 
 
-@dataclass(frozen=True)
-class DayHours:
+class DayHours(NamedTuple):
     """The hours of a day's statistic: `[3, rows, hours]`, each hour's median, lower and upper end.
 
     The first `seen` hours have their readings in all three.
@@ -73,8 +71,7 @@ class DayHours:
         roots = np.sqrt(np.maximum(self.values, 0))
         step = widths[:, None] * (roots[2] - roots[1])
         step[:, :-24] = 0
-        values = np.where(step == 0, self.values, np.maximum(roots + step, 0) ** 2)
-        return DayHours(values, self.seen, self.statistic)
+        return self._replace(values=np.where(step == 0, self.values, np.maximum(roots + step, 0) ** 2))
 
     @property
     def _is_ahead(self) -> np.ndarray:
@@ -105,6 +102,8 @@ def reconcile(
     is_told, floor = np.isfinite(level_then + level), latest.floor()
     ratio = np.where(is_told, np.minimum((spread + 1e-9) / (spread_then + 1e-9), _WIDEST), 1)
     trust, own = np.minimum(ratio, 1) ** 2, day.level * np.sqrt(day.scale) + day.error(0.5)
+    # A change that the day foresaw, and that the hours have now found too, must not count twice.
+    level_then = np.median([level_then, level, own], axis=0)
     day_moves = 0 if has_outlook else shares.day_moves  # the daily nets make more of an outlook
     centre = np.where(is_told, level + (1 - day_moves) * trust * (own - level_then), own)
     apart = trust * (own - np.maximum(level_then, np.sqrt(regular.floor()))) / (spread + 1e-9)
@@ -112,7 +111,7 @@ def reconcile(
     value = np.maximum(np.maximum(centre, 0) ** 2, floor)
     hours = _holding(hours, np.where(is_told, value, np.nan))
     # The day must be possible given the figures that are printed.
-    hours = DayHours(hours.values.round(decimals), hours.seen, hours.statistic)
+    hours = hours._replace(values=hours.values.round(decimals))
     lowest, highest = hours.possible()
     allowed = np.clip(value, lowest, np.where(is_told, highest, np.inf))
     width = ratio**shares.narrowing

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from airspark.air.calendar import day_number, to_date, to_dates
-from airspark.air.scores import scores, tally
+from airspark.air.scores import refresh_scores, scores, tally
 from airspark.air.standards import Standard, get_standard
 from airspark.config import Settings
 from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
 from airspark.operations.job import Job
 from airspark.operations.publish import Files
-from airspark.operations.verify import has_hours, read_hours, verify, verify_hours
+from airspark.operations.verify import has_hours, of_standard, read_hours, verify, verify_hours
 from airspark.operations.versions import records
 from airspark.publish.bulletin import EVERYWHERE, area_of
 from airspark.readers.reasons import RowCounts
@@ -25,7 +25,7 @@ from airspark.spark.hourly_forecast import hourly_csv, no_hours
 from airspark.spark.model import Model
 from airspark.store.csv import csv_bytes
 from airspark.store.manifest import Publication
-from airspark.store.outputs import keep_table, read_issued
+from airspark.store.outputs import keep_table, last_issued, read_issued
 
 _CALENDAR_DAYS = 364
 _CALENDAR_VALUES = 400_000  # A large network's calendar is shorter, so the driver holds no more than this.
@@ -48,8 +48,9 @@ def gather(
 ) -> tuple[ReportData, Files]:
     """The report's data, and the files that need the readings. An override copies those as they are."""
     issue, standard = job.manifest.issues[-1], get_standard(job.settings.standard)
-    recent = verify(job, days, issue.day)
-    next_day = None if recent is None else recent[recent["horizon"] == 1].drop(columns="observed")
+    scored = verify(job, days, issue.day) or [frame[:0].assign(observed=0.0)]
+    recent, refreshed = (of_standard(last_issued(scored, refreshes), standard) for refreshes in (False, True))
+    next_day = recent[recent["horizon"] == 1].drop(columns="observed")
     facts = _facts(job, days, publication)
     hour_scores, files = verify_hours(job, days), {}
     has_own_hours = has_hours(job.manifest, issue)
@@ -62,13 +63,12 @@ def gather(
     report = replace(report, sites=sites, zones=_area_zones(job, frame))
     if job.settings.places or job.settings.boundaries or "surface.geojson" in job.manifest.copies:
         report = _with_places(job, days, report, files)
-    verified = frame[:0].assign(observed=0.0) if recent is None else recent
     tables = {
         "forecast.csv": published(frame),
         "chances.csv": chances(frame, standard),
         "monitors.csv": report.monitors.drop(columns=_HEALTH),
         "rejected.csv": job.readings.rejected(),
-        "scores.csv": scores(tally(verified)),
+        "scores.csv": pd.concat([scores(tally(recent)), *refresh_scores([tally(refreshed)])]),
         "suspects.csv": days.suspects,
     }
     keep_table(job.transaction, "scores", tables["scores.csv"])

@@ -46,8 +46,8 @@ FILES = (
 )
 
 
-def verify(job: Job, days: DailyDataset, issue_day: int) -> pd.DataFrame | None:
-    """Bring the scored copies up to date, and return the rows that forecast the last RECENT_DAYS."""
+def verify(job: Job, days: DailyDataset, issue_day: int) -> list[pd.DataFrame]:
+    """Bring the scored copies up to date, and return each issue's rows for the last RECENT_DAYS."""
     earlier = [issue for issue in job.manifest.issues if issue.day < issue_day]
     evidence = _evidence(job, earlier, issue_day)
     due = [issue for issue in earlier if issue.scored_on != evidence[issue.run]]
@@ -102,14 +102,11 @@ def _evidence(job: Job, issues: Sequence[Issue], issue_day: int) -> dict[str, st
     return digests
 
 
-def _recent(job: Job, issue_day: int) -> pd.DataFrame | None:
+def _recent(job: Job, issue_day: int) -> list[pd.DataFrame]:
     first = issue_day - RECENT_DAYS + 1
     issues = [issue for issue in job.manifest.issues if issue.day < issue_day and issue.last_day >= first]
     frames = [read_scored(job.store, issue.scored) for issue in issues_that_count(issues) if issue.scored]
-    if not any(map(len, frames)):
-        return None
-    rows = of_standard(last_issued(frames), get_standard(job.settings.standard))
-    return rows[rows["date"].between(*to_dates([first, issue_day]))]
+    return [rows[rows["date"].between(*to_dates([first, issue_day]))] for rows in frames if len(rows)]
 
 
 def verify_hours(job: Job, days: DailyDataset) -> pd.DataFrame:

@@ -19,7 +19,6 @@ from airspark.ingest.outlooks import read_outlooks
 from airspark.ingest.parse import announce_unused
 from airspark.ingest.suspects import LISTED_DAYS, LISTED_ROWS, suspect_rows
 from airspark.ingest.update import SHIFTS, MapperFor, Sources, positions_of, update
-from airspark.readers.geography import read_boundaries, with_areas
 from airspark.store.daily_index import DailyCache, Index
 from airspark.store.outlooks import Outlooks
 from airspark.store.readings import Readings
@@ -36,6 +35,8 @@ class DailyDataset:
     failed: dict[str, str]  # a message for each outlook file that was left out
     suspects: pd.DataFrame = field(default_factory=pd.DataFrame)  # `suspects.COLUMNS`, of the last month
     boundaries: pd.Series = field(default_factory=pd.Series)  # polygons, by area
+    places: pd.DataFrame = field(default_factory=pd.DataFrame)  # place, name, area, latitude and longitude
+    background: Sequence[str] = ()  # the sites that inform the places
 
     def pollutants(self, settings: Settings) -> list[str]:
         return [name for name in _chosen(settings) if name in set(self.summary["pollutant"])]
@@ -108,9 +109,11 @@ def updated_days(
     summary = summarise(grids, _chosen(settings), settings.issue_hour)
     if sources.sites is None:
         announce_unused(sources.readings, set(summary["site"]))
-    boundaries = read_boundaries(settings, sources.readings.sites)
-    sites = with_areas(sources.readings.sites, boundaries, sources.readings.network.listed)
-    days = DailyDataset(grids, sites, summary, sources.outlooks.failed, boundaries=boundaries)
+    days = DailyDataset(grids, sources.readings.sites, summary, sources.outlooks.failed)
+    if settings.places or settings.boundaries:
+        from airspark.readers.geography import read_geography  # which is slow to import
+
+        days = replace(days, **read_geography(settings, days.sites, sources.readings.network.listed))
     _check_choices(days, settings)
     day = until
     if day is None:

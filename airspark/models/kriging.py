@@ -5,32 +5,36 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from airspark.air.space import EARTH_KM, correlations, distances
 from airspark.air.windows import fill, ratio
 
 NEIGHBOURS = 20
-_RANGES_KM, _NUGGETS = (200, 400, 800), (0.15, 0.3, 0.5)
-_NUGGET_KM = 0.5  # The nugget fades over this distance, so a place at a monitor gets its forecast.
+_RANGES_KM, _NUGGETS = (250, 500, 1000), (0.2, 0.35, 0.5)
+# Half of the nugget is a street's own and half a town's. So a place at a monitor gets its forecast.
+_STREET_KM, _TOWN_KM = 0.3, 15
 _MOST_LEFT_OUT = 300
-_PRIOR_SITES = 3  # The usual error counts as much as this many sites that were left out.
-_SMOOTHING = 0.3  # A moving average with this weight on the last day varies between sites as forecasts do.
+_PRIOR_SITE_DAYS = 100  # The usual error counts as much as this many of the network's own.
+_NOT_IN_INTERVAL = 0.7  # The rest of a miss is the sites' own noise, which their intervals hold already.
+_SMOOTHING = 0.1  # A moving average with this weight on the last day varies between sites as forecasts do.
 # Another place's anomaly beats no anomaly, which is climatology, if their correlation is above a half.
 # A mean of several monitors has less noise than one, so it needs less.
-_USEFUL_CORRELATION = 0.4
-REACH_KM = (25.0, 300.0)  # the least and the most, since a small network can only extrapolate to it
+_USEFUL_CORRELATION = 0.45
+_REACH_KM = (25.0, 300.0)  # the least and the most, since a small network can only extrapolate to it
 
 
 class Variogram(NamedTuple):
     """An exponential variogram with a sill of 1. The defaults serve a network that has no past."""
 
-    range_km: float = 400
-    nugget: float = 0.3
-    error: float = 0.15  # the squared error of interpolating, for each unit of kriging variance
+    range_km: float = 500
+    nugget: float = 0.35
+    error: float = 0.1  # the squared error of interpolating, for each unit of kriging variance
     reach_km: float = 100  # how far from a monitor a forecast beats climatology
 
     def covariance(self, km: np.ndarray) -> np.ndarray:
-        return (1 - self.nugget) * np.exp(-km / self.range_km) + self.nugget * np.exp(-km / _NUGGET_KM)
+        local = (np.exp(-km / _STREET_KM) + np.exp(-km / _TOWN_KM)) / 2
+        return (1 - self.nugget) * np.exp(-km / self.range_km) + self.nugget * local
 
 
 class Neighbours(NamedTuple):
@@ -43,8 +47,6 @@ class Neighbours(NamedTuple):
     @classmethod
     def of(cls, places: np.ndarray, sites: np.ndarray, skip: int = 0) -> "Neighbours":
         """`skip` of the nearest are left out."""
-        from scipy.spatial import KDTree  # which is slow to import
-
         origins, targets = _in_space(places), _in_space(sites)
         km, nearest = KDTree(targets).query(origins, range(skip + 1, min(skip + NEIGHBOURS, len(sites)) + 1))
         offsets = targets[nearest] - origins[:, None]
@@ -73,43 +75,37 @@ def weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def learn_variogram(positions: np.ndarray, past: np.ndarray) -> Variogram:
-    """The variogram that best predicts each site's next day from the others. `past` is `[sites, days]`."""
+    """The variogram that best predicts a site's recent level from the others. `past` is `[sites, days]`."""
     reported = ~np.isnan(past).all(axis=1)
     positions, past = positions[reported], past[reported]
     if len(positions) < 3:
         return Variogram()
     left_out = slice(None, None, len(positions) // _MOST_LEFT_OUT + 1)
     neighbours = Neighbours.of(positions[left_out], positions, skip=1)
-    smooth = pd.DataFrame(past.T).ewm(alpha=_SMOOTHING).mean().where(_is_recent(past)).to_numpy().T
+    by_day = pd.DataFrame(past.T)
+    smooth = by_day.ewm(alpha=_SMOOTHING).mean().where(by_day.ffill(limit=7).notna()).to_numpy().T
     around = smooth[neighbours.sites]
 
-    def loss(variogram: Variogram) -> float:
-        estimate = weighted(neighbours.weights(variogram)[0], around)
-        return np.nansum(np.abs(estimate[:, :-1] - past[left_out, 1:]))
+    def misses(variogram: Variogram) -> np.ndarray:
+        return weighted(neighbours.weights(variogram)[0], around) - smooth[left_out]
 
     others = (Variogram(*each) for each in product(_RANGES_KM, _NUGGETS))
-    best = min([Variogram(), *others], key=loss)
-    weights, variance = neighbours.weights(best)
-    squared = (weighted(weights, around) - smooth[left_out]) ** 2
-    errors = np.nansum(squared) / squared.shape[1] + _PRIOR_SITES * best.nugget * best.error
-    variances = variance @ (~np.isnan(squared)).mean(axis=1) + _PRIOR_SITES * best.nugget
-    return best._replace(error=errors / variances, reach_km=_reach(positions[left_out], past[left_out]))
-
-
-def _is_recent(past: np.ndarray) -> pd.DataFrame:
-    """`[days, sites]`: whether the site reported in the last week."""
-    return pd.DataFrame(past.T).ffill(limit=7).notna()
+    best = min([Variogram(), *others], key=lambda each: np.nansum(np.abs(misses(each))))
+    squared, prior = misses(best) ** 2, _PRIOR_SITE_DAYS * best.nugget
+    variance = neighbours.weights(best)[1] @ (~np.isnan(squared)).sum(axis=1)
+    error = (_NOT_IN_INTERVAL * np.nansum(squared) + prior * best.error) / (variance + prior)
+    return best._replace(error=error, reach_km=_reach(positions[left_out], past[left_out]))
 
 
 def _reach(positions: np.ndarray, past: np.ndarray) -> float:
     """Where an exponential decay, fitted to the correlations of pairs of sites, stops being useful."""
     km, correlation = distances(positions, positions), correlations(past - np.nanmean(past, 1, keepdims=True))
     present = (~np.isnan(past)).astype(float)
-    pairs = np.triu((km < 2 * REACH_KM[1]) & (present @ present.T >= 60), 1)
+    pairs = np.triu((km < 2 * _REACH_KM[1]) & (present @ present.T >= 60), 1)
     if len(np.unique(km[pairs])) < 3:
         return Variogram().reach_km
     slope, at_zero = np.polyfit(km[pairs], np.log(np.maximum(correlation[pairs], 0.1)), 1)
-    return float(np.clip((at_zero - np.log(_USEFUL_CORRELATION)) / max(-slope, 1e-9), *REACH_KM))
+    return float(np.clip((at_zero - np.log(_USEFUL_CORRELATION)) / max(-slope, 1e-9), *_REACH_KM))
 
 
 def _in_space(positions: np.ndarray) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from airspark.air.space import distances
 from airspark.config import Settings
@@ -17,12 +17,42 @@ from airspark.readers.tables import filled_rows, reading, tables
 
 MOST_PLACES = 500_000
 POSITION = ["latitude", "longitude"]
-_FAR_KM = 500
+_LOCAL_KINDS = "(?i)traffic|industr|roadside|[kc][eu]rbside"
+_NEAR_KM = 100
 _IN_DEGREES = "latitude and longitude may be swapped, or projected rather than in WGS 84 (EPSG:4326)"
 
 
-def read_places(settings: Settings, sites: pd.DataFrame, boundaries: pd.Series) -> pd.DataFrame:
-    """place, name, area, latitude and longitude. A place with no area takes that of its polygon."""
+def read_geography(settings: Settings, sites: pd.DataFrame, listed: Mapping[str, Site]) -> dict:
+    """The fields of a `DailyDataset` that `places` and `boundaries` bear on."""
+    described = pd.DataFrame(
+        [vars(listed.get(site, Site())) for site in sites["site"]], sites.index, ["kind", "area"]
+    )
+    background = sites[~described["kind"].str.contains(_LOCAL_KINDS)].dropna(subset=POSITION)["site"]
+    if settings.places and background.empty:
+        raise InputError("`places` needs a background site with a position: give one in the sites table")
+    boundaries = _boundaries(settings.boundaries, sites) if settings.boundaries else pd.Series(dtype=object)
+    places = _places(settings, sites) if settings.places else sites[:0]
+    # A polygon counts for less than an area that the user wrote, and for more than one in the readings.
+    sites = sites.assign(area=_areas(sites, described["area"] != "", boundaries))
+    places = places.assign(area=_areas(places, places["area"] != "", boundaries))
+    return {"sites": sites, "background": [*background], "places": places, "boundaries": boundaries}
+
+
+def points(rows: pd.DataFrame) -> np.ndarray:
+    """With longitudes from -180 to 180, as GeoJSON has them."""
+    return shapely.points(rows["longitude"].to_numpy() - 360 * (rows["longitude"] > 180), rows["latitude"])
+
+
+def _areas(rows: pd.DataFrame, keep: pd.Series, boundaries: pd.Series) -> pd.Series:
+    """Where polygons overlap, the smallest counts."""
+    names, tree = rows["area"].to_numpy(object, copy=True), shapely.STRtree(points(rows))
+    for name, shape in sorted(boundaries.items(), key=lambda item: -item[1].area):
+        names[tree.query(shape, "intersects")] = name
+    return rows["area"].where(keep, names)
+
+
+def _places(settings: Settings, sites: pd.DataFrame) -> pd.DataFrame:
+    """place, name, area, latitude and longitude. A place with no name goes by its id."""
     source, columns = find_sources([str(settings.places)])[0], (str(Layout.latitude), str(Layout.longitude))
     with reading(source.path), fetch(source) as file:
         headers = ((t, header) for t in tables(source.name, file) for header in t.headers(settings.encoding))
@@ -32,89 +62,48 @@ def read_places(settings: Settings, sites: pd.DataFrame, boundaries: pd.Series) 
         if rows.size > MOST_PLACES:
             raise InputError(f"it has more than {MOST_PLACES:,} places")
         places = pd.DataFrame({name: rows.texts(name) for name in ("place", "name", "area")})
-        rows.refuse(places["place"].to_numpy() == "", "place", "it names no place")
-        rows.refuse(places["place"].duplicated().to_numpy(), "place", "this place is listed twice")
         for name, column, limit in zip(POSITION, columns, (90, 360), strict=True):
             places[name] = degrees(rows, column, limit, f": {_IN_DEGREES}")
-            rows.refuse(places[name].isna().to_numpy(), "place", f"it has no {name}")
+        rows.refuse(places.isna().any(axis="columns"), "place", "it has no position")
+        rows.refuse(places["place"].duplicated() | (places["place"] == ""), "place", "it needs its own id")
         _refuse_swapped(places[POSITION].to_numpy(), sites)
-    places["area"] = places["area"].where(places["area"] != "", areas_at(places, boundaries))
-    return places
+    return places.assign(name=places["name"].where(places["name"] != "", places["place"]))
 
 
-def read_boundaries(settings: Settings, sites: pd.DataFrame) -> pd.Series:
-    """Each area's shapely polygon, by name. Features that share a name are one area."""
-    if not settings.boundaries:
-        return pd.Series(dtype=object)
-    import shapely  # which is slow to import
-
-    source = find_sources([settings.boundaries])[0]
+def _boundaries(path: str, sites: pd.DataFrame) -> pd.Series:
+    """Each area's polygon, by name. Features that share a name are one area."""
+    source = find_sources([path])[0]
     with reading(source.path), fetch(source) as file:
         try:
             document = json.load(file)
-            features = document.get("features", [document])
-            shapes = pd.Series(dict(enumerate(map(_polygon, features))), dtype=object)
-            names = [_name(feature) for feature in features]
+            names, shapes = zip(*map(_named_polygon, document.get("features", [document])), strict=True)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError("it is not GeoJSON with a polygon and a name for each area") from None
-        if shapes.empty:
-            raise InputError("it has no polygons")
-        _refuse_swapped(shapely.get_coordinates(shapely.centroid(shapes.to_numpy()))[:, ::-1], sites)
-    return shapes.groupby(np.array(names, object)).agg(shapely.union_all)
+        _refuse_swapped(shapely.get_coordinates(shapely.centroid(shapes))[:, ::-1], sites)
+    return pd.Series(shapes, names).groupby(level=0).agg(shapely.union_all)
 
 
-def areas_at(points: pd.DataFrame, boundaries: pd.Series) -> np.ndarray:
-    """The name of the smallest area that holds each of `points`, or an empty text."""
-    names = np.full(len(points), "", object)
-    if len(boundaries):
-        import shapely
-
-        tree = shapely.STRtree(shapely.points(wrapped(points["longitude"]), points["latitude"]))
-        for name, shape in sorted(boundaries.items(), key=lambda item: -item[1].area):
-            names[tree.query(shape, "intersects")] = name
-    return names
-
-
-def with_areas(sites: pd.DataFrame, boundaries: pd.Series, listed: Mapping[str, Site]) -> pd.DataFrame:
-    """A site's polygon counts for more than the area in its readings, and less than the sites table's."""
-    found, is_listed = areas_at(sites, boundaries), [bool(listed.get(s, Site()).area) for s in sites["site"]]
-    return sites.assign(area=sites["area"].mask((found != "") & ~np.array(is_listed, bool), found))
-
-
-def wrapped(longitude: pd.Series) -> pd.Series:
-    """From -180 to 180, as GeoJSON has it."""
-    return longitude.where(longitude <= 180, longitude - 360)
-
-
-def _name(feature: dict) -> str:
-    """The property `name` or `area`, or else the first text whose key has `name` in it, as `NAME_1` has."""
+def _named_polygon(feature: dict) -> tuple[str, shapely.Geometry]:
+    """Its name is the property `name`, or else one such as `NAME_1`, or else `area`."""
     given = {key.lower(): value for key, value in (feature.get("properties") or {}).items()}
-    texts = [given.get("name"), given.get("area"), *(given[key] for key in given if "name" in key)]
-    names = [each for each in texts if isinstance(each, str) and each.strip()] or [given.get("name")]
-    if names[0] in (None, ""):
+    keys = [key for key in ("name", *(key for key in given if "name" in key), "area") if given.get(key)]
+    if not keys or isinstance(given[keys[0]], float):
         raise InputError(f"each feature needs the property `name`, but one has {', '.join(given) or 'none'}")
-    return as_written(str(names[0])).strip()
-
-
-def _polygon(feature: dict) -> Any:
-    import shapely
-
-    name, shape = _name(feature), shapely.from_geojson(json.dumps(feature["geometry"]), on_invalid="ignore")
+    name = as_written(str(given[keys[0]])).strip()
+    shape = shapely.from_geojson(json.dumps(feature["geometry"]), on_invalid="ignore")
     if shape is None or shape.is_empty or shape.geom_type not in ("Polygon", "MultiPolygon"):
         raise InputError(f"the geometry of {name!r} is not a Polygon or MultiPolygon with closed rings")
     if (np.abs(shape.bounds) > (180.001, 90, 180.001, 90)).any():
         raise InputError(f"{name!r} is not on the globe: {_IN_DEGREES}")
     if not shape.is_valid:
         raise InputError(f"the polygon of {name!r} is not valid: {shapely.is_valid_reason(shape)}")
-    return shapely.force_2d(shape)
+    return name, shapely.force_2d(shape)
 
 
-def _refuse_swapped(points: np.ndarray, sites: pd.DataFrame) -> None:
-    """Most of them are far from every site, and would be near with their coordinates the other way round."""
-    sample, known = points[:: len(points) // 100 + 1], sites[POSITION].dropna().to_numpy()
-    if len(known):
-        given, swapped = (np.median(distances(each, known).min(axis=1)) for each in (sample, sample[:, ::-1]))
-        if swapped < _FAR_KM and given > max(3 * swapped, _FAR_KM / 5):
-            raise InputError(
-                f"latitude and longitude seem to be swapped: it lies {given:,.0f} km from the sites"
-            )
+def _refuse_swapped(positions: np.ndarray, sites: pd.DataFrame) -> None:
+    """Most are far from every site, and would be much nearer with their coordinates the other way round."""
+    sample, known = positions[:: len(positions) // 100 + 1], sites[POSITION].dropna().to_numpy()
+    km = (distances(each, known).min(axis=1, initial=1e5) for each in (sample, sample[:, ::-1]))
+    given, swapped = map(np.median, km)
+    if given > max(4 * swapped, _NEAR_KM):
+        raise InputError(f"latitude and longitude seem to be swapped: it lies {given:,.0f} km from the sites")

@@ -55,12 +55,29 @@ Verdict = Literal["confirm", "reject", "reset"]
 def airspark(version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
     """Tomorrow's concentration, AQI and risk of exceedance at every site of a monitoring network.
 
-    Start with: airspark run FILES...
+    Start with: airspark run FILES... For a layout of your own: airspark init FILES... --out CONFIG.toml
 
     Exit status: 0 done, 1 failed, 2 bad input, 3 published but stale or in doubt, 4 the store is busy.
     """
     if version:
         print(f"airspark {__version__}")
+
+
+@app.command()
+def init(
+    files: Files,
+    out: Annotated[str, Option(metavar="CONFIG.toml", help="The config to write.", show_default=False)],
+    pollutant: Pollutants = None,
+    timezone: Annotated[str | None, Option(help="The sites' time zone, such as Europe/Madrid.")] = None,
+    answer: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Answer a question.")
+    ] = None,
+) -> None:
+    """Write a config for FILES, try it, and show what was read. It asks what the files cannot show."""
+    from airspark.operations.init import Answers, init
+
+    answers = Answers([*(answer or []), *([f"timezone={timezone}"] if timezone else [])])
+    init(_absolute(files), list(_settings(None, pollutant).pollutants), answers, out)
 
 
 @app.command()

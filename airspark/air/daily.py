@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from airspark.air.calendar import DAY, HOUR
 from airspark.air.pollutants import SECOND_HOURS
 from airspark.air.standards import DECIMALS, Standard, Statistic
 from airspark.air.units import WEATHER
@@ -61,6 +62,14 @@ def second_values(series: SiteSeries, pollutant: str, standard: Standard) -> np.
         return np.full(series.days, np.nan)
     statistic, threshold = second
     return _by_day(series, pollutant, _published_as(series, pollutant, statistic), statistic, threshold)
+
+
+def stand_for_days(hours: int, site: np.ndarray, time: np.ndarray, is_valid: np.ndarray) -> np.ndarray:
+    """Which running means count: that of 24 `hours` which ends with its day, or any 8 in a complete day."""
+    if hours == 24:
+        return time % DAY >= DAY - HOUR
+    _, day = np.unique(time // DAY * (site.max() + 1) + site, return_inverse=True)
+    return np.bincount(day, is_valid)[day] >= COMPLETE * 24
 
 
 def _published_as(series: SiteSeries, pollutant: str, statistic: Statistic) -> dict[str, np.ndarray]:

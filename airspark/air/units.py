@@ -9,6 +9,7 @@ import numpy as np
 
 from airspark.air.pollutants import GASES, MOLAR_MASS, POLLUTANTS, SECOND_HOURS, SPECIES
 from airspark.air.standards import DECIMALS, Standard, get_standard
+from airspark.errors import InputError
 
 WEATHER = (
     "temperature",
@@ -208,7 +209,26 @@ def unit_factor(column: str, unit: str, celsius: float) -> float:
     return (1.0 if "_ppb" in column else 1 / ugm3_per_ppb) / _VOLUME[target]
 
 
+def check_level(column: str, values: np.ndarray) -> None:
+    """Refuse a stored column's values if they show that it was given in a larger unit than it names."""
+    species, positive = SPECIES.get(variable_of(column)), values[values > 0]
+    if species is None or species.limits.has_plumes or len(positive) < 12:
+        return
+    if np.quantile(positive, 0.9) < species.limits.trace / 4:
+        raise InputError(f"no outdoor air has so little {species.label}: mend its unit, or set `units`")
+
+
 def impossible(column: str, values: np.ndarray) -> np.ndarray:
     """Which values of a stored column cannot be readings, as codes such as -99 and -999 cannot."""
     lowest, highest = _ANY_EXTRA if column.startswith(EXTRA) else _POSSIBLE[without_statistic(column)]
     return (values < lowest) | (values > highest)
+
+
+def purpleair_correction(estimate: str, values: np.ndarray, humidity: np.ndarray) -> np.ndarray:
+    """PM2.5 as on EPA's Fire and Smoke Map, whose equation takes `cf_1` to be 1.5 times `atm` from 50 up."""
+    cf_1 = values * np.interp(values, (30, 50), (1, 1.5)) if estimate == "atm" else values
+    atm = cf_1 / 1.5
+    usual = 0.524 * cf_1 - 0.0862 * humidity + 5.75
+    smoke = 2.966 + 0.69 * atm + 0.000884 * atm**2
+    corrected = usual + (smoke - usual) * np.interp(atm, (210, 260), (0, 1))
+    return np.where(values < 0, values, np.maximum(corrected, 0))  # a code such as -999 stays one

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from airspark.air.calendar import DAY
-from airspark.air.standards import POLLUTANTS
-from airspark.air.units import GASES, daily_column, variable_of
+from airspark.air.daily import stand_for_days
+from airspark.air.units import GASES, POLLUTANTS, check_level, daily_column, variable_of
 from airspark.errors import InputError
 from airspark.readers import reasons
 from airspark.readers.cells import Batch, NumberReader, only
-from airspark.readers.formats import epa, mapped, plain, publishers
+from airspark.readers.formats import epa, mapped, names, plain, publishers
 from airspark.readers.layout import Header, Layout
 from airspark.readers.places import Frame, check_zone_is_known, places, positions
 from airspark.readers.reasons import RowCounts
@@ -20,10 +20,11 @@ from airspark.readers.rows import UNDECODED, Rows, read_rows
 from airspark.readers.settings import ReadSettings
 from airspark.readers.tables import Table
 from airspark.readers.timeformat import TELLING_DAYS, Conventions, infer_time_format
-from airspark.readers.times import NO_OFFSET
+from airspark.readers.times import NO_OFFSET, days_apart
 from airspark.readers.validation import RowValidator, Values, check_channel, long_layout, unpivot
 
 PUBLISHED = (*epa.LAYOUTS, *epa.EMBASSY_LAYOUTS, *publishers.OPENAQ_LAYOUTS)
+OWN_TABLES = ("plain", "mapping")  # no publisher vouches for the units and periods of these
 
 
 @dataclass
@@ -68,6 +69,8 @@ def _table(
 ) -> Iterator[Frame]:
     layout, feed = long_layout(given) if given.is_wide else given, summary.conventions.of(header)
     time_format = infer_time_format(table, header, given, settings.date_order, feed)
+    if layout.format in OWN_TABLES:
+        _check_averaging(header, given, time_format.daily)
     validator, ids = RowValidator(summary.counts, layout, member), {at: set[str]() for at in layout.constant}
     decimal = layout.decimal or settings.decimal
     if not decimal and table.delimiter == ";":
@@ -77,7 +80,7 @@ def _table(
     for read in table.batches(header, given.columns(header), numeric=numeric):
         summary.lines = read.last_line
         batch = unpivot(read, given.channels) if given.is_wide else read
-        rows = read_rows(batch, layout, time_format)
+        rows = read_rows(batch, layout, time_format, settings.timezone if layout.averaging_hours else None)
         _check_constant(batch, rows, ids)
         numbers = reader.read([batch.column(channel.value) for channel in layout.channels])
         for at, channel in enumerate(layout.channels):
@@ -91,6 +94,7 @@ def _table(
         if summary.counts.rejected.keys() & reasons.FATAL:
             break
         found = [values for channel in checked for values in channel.values]
+        found = [_from_running_means(values, rows, layout) for values in found]
         if layout.period != "hour":
             found = [part for values in found for part in _by_period(values, rows, feed)]
         for group in _groups(found):
@@ -102,6 +106,30 @@ def _table(
     validator.count_duplicates()
     if table.delimiter == ";" and (mark := only(reader.marks)):
         feed.decide("decimal", mark)
+
+
+def _check_averaging(header: Header, layout: Layout, daily: bool) -> None:
+    """Refuse means over longer periods than the rows are taken for."""
+    values = header.positions(each.value for each in layout.channels if not each.hour)
+    titles = [header.names[at] for at in values]
+    running = next(filter(names.WORDS["running"].search, titles), None)
+    if running and not (daily or layout.averaging_hours):
+        raise InputError(f"column {running!r} seems to hold running means; set `averaging_hours`")
+    starts = header.sample(layout.time[0])
+    for name in filter(names.WORDS["end"].search, header.names):
+        spans = set(map(days_apart, starts, ends := header.sample(name)))
+        if len(set(ends)) == len(set(starts)) > 0 and spans <= set(range(2, 367)):
+            raise InputError(f"by column {name!r} each row covers several days, so it gives no daily value")
+
+
+def _from_running_means(values: Values, rows: Rows, layout: Layout) -> Values:
+    """As daily values. Of a day's several 8-hour means, the store keeps the highest."""
+    if (hours := layout.averaging_hours.get(variable_of(values.column), 1)) == 1:
+        return values
+    counts = rows.daily | stand_for_days(
+        hours, rows.site, rows.time, np.isfinite(values.values) & values.rows
+    )
+    return replace(values, column=daily_column(values.column, hours), rows=values.rows & counts, daily=True)
 
 
 def _check_constant(batch: Batch, rows: Rows, seen: dict[tuple[int, str], set[str]]) -> None:
@@ -137,12 +165,15 @@ def _frame(
     at = slice(None) if len(chosen) == batch.size else chosen
     own = rows.at(at, first.channel.place)
     if first.daily and not own.daily.all():
-        own = replace(own, daily=np.ones_like(own.daily), offset=np.full_like(own.offset, NO_OFFSET))
+        days, offset = own.time // DAY * DAY, np.full_like(own.offset, NO_OFFSET)
+        own = replace(own, time=days, daily=np.ones_like(own.daily), offset=offset)
     columns = {values.column: values.values[at] for values in group}
     summary.days |= {int(own.time.min()) // DAY, int(own.time.max()) // DAY}
     for values in group:
         if values.column not in summary.columns and np.isfinite(columns[values.column]).any():
             summary.columns.add(values.column)
+            if layout.format in OWN_TABLES:
+                check_level(values.column, columns[values.column])
             if values.daily and values.channel.is_unstated and (gas := variable_of(values.column)) in GASES:
                 summary.notes.append(
                     f'daily {gas} counts as the official statistic; for means, set `daily_statistic = "mean"`'
@@ -163,7 +194,7 @@ def _frame(
 
 def _by_period(values: Values, rows: Rows, feed: Conventions) -> Iterator[Values]:
     """`values`, with the daily ones apart. A pollutant that a site gives only at midnight is daily there."""
-    daily = rows.daily
+    daily = rows.daily | values.daily
     if variable_of(values.column) in POLLUTANTS and not daily.all():
         daily = daily | _only_at_midnight(values, rows, feed)
     column = daily_column(values.column, values.channel.hours)
@@ -236,5 +267,4 @@ def _describe(headers: list[Header], settings: ReadSettings) -> str:
         if mapped.applies(mapping, header.file):
             lines.append(f"The mapping for {mapping.files} needs: {', '.join(missing)}")
     lines.append("The plain layout needs `site`, `time` or `date`, and a variable such as `pm25`.")
-    lines.append("Or describe the file in a config (--config), starting from:\n")
-    return "\n".join([*lines, mapped.suggestion(header)])
+    return "\n".join([*lines, "For another layout, run: airspark init FILES --out CONFIG.toml"])

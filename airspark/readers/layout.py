@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Literal, NamedTuple
@@ -95,6 +95,7 @@ class Meaning(NamedTuple):
     reason: str = ""  # why it is set aside, if a flag marks it invalid
     preference: int = 0  # among one instrument's rows for a time, the lowest (0 to 3) counts
     hours: int | None = None  # of a daily value known to be the day's mean (24) or its highest 1 or 8 hours
+    index_of: str = ""  # the standard whose index the value is, in place of a concentration
 
 
 class Place(NamedTuple):
@@ -143,6 +144,8 @@ class Layout:
     period_column: Column | None = None  # whose cells say `day` or `24 hour` in the rows of daily values
     stamp: Literal["start", "end"] | None = None
     date_order: str | None = None  # a mapping's is final; a file's dates may overrule a format's usual one
+    time_format: str | None = None
+    averaging_hours: Mapping[str, int] = field(default_factory=dict)  # of each variable's running means
     # The zone that stamps with no offset follow, if not local standard time; or a function of the site.
     clock: str | Callable[[str], str] | None = None
     needs_zone: bool = False  # its times in UTC say nothing of where its sites are

@@ -12,6 +12,7 @@ FLAGGED = "flagged invalid"
 MISSING_CODE = "missing-value code"
 IMPOSSIBLE = "impossible value"
 DISAGREE = "two channels disagree"
+UNLISTED_NAME = "a name that only begins as a variable's does; to read it, list it in a mapping's `names`"
 FUTURE = "dated in the future"
 
 NO_SITE = "no site"
@@ -34,7 +35,7 @@ TOO_OLD = "a date before 1950, where a site's span must start"
 ROUTINE = (NO_VALUE, OTHER_VARIABLE, OTHER_STATISTIC, FLAGGED, MISSING_CODE)
 UNREADABLE = (NO_SITE, BAD_TIME, BAD_ZONE, BAD_NUMBER, UNKNOWN_UNIT, TOO_FEW_CELLS, TOO_MANY_CELLS)
 FATAL = (MIXED_DATES, MIXED_PERIODS, AMBIGUOUS_NUMBER, UNKNOWN_FLAG, GARBLED, OTHER_HEADER, TOO_OLD)
-REASONS = ("", *ROUTINE, NOT_DATA, IMPOSSIBLE, DISAGREE, FUTURE, *UNREADABLE, *FATAL)
+REASONS = ("", *ROUTINE, UNLISTED_NAME, NOT_DATA, IMPOSSIBLE, DISAGREE, FUTURE, *UNREADABLE, *FATAL)
 CODE = {reason: code for code, reason in enumerate(REASONS)}
 """Arrays hold reasons by code: 0 for none, and higher for a more serious one."""
 
@@ -109,4 +110,5 @@ class RowCounts(BaseModel):
         if not unread or 2 * (sum(unread.values()) - footers) <= self.read - footers:
             return None
         reason = max(unread, key=unread.__getitem__)
-        return f"{self.rejected[reason].where()}: {reason}, in {unread[reason]:,} of {self.read:,} rows"
+        mend = "; set `time_format` in a mapping" if reason in (BAD_TIME, NOT_DATA) else ""
+        return f"{self.rejected[reason].where()}: {reason}, in {unread[reason]:,} of {self.read:,} rows{mend}"

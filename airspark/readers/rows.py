@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -41,16 +42,19 @@ class Rows:
         return Rows([place.site], np.zeros_like(site), *rest) if place else Rows(self.sites, site, *rest)
 
 
-def read_rows(batch: Batch, layout: Layout, time_format: TimeFormat) -> Rows:
+def read_rows(batch: Batch, layout: Layout, time_format: TimeFormat, day_zone: str | None = None) -> Rows:
     site, texts = batch.distinct(*layout.site)
     sites = [layout.site_id(*text) for text in texts] if layout.site else [layout.only_site]
-    stamps = times.read_times([batch.column(column) for column in layout.time], time_format.order)
+    stamps = times.read_times(list(map(batch.column, layout.time)), time_format.order, layout.time_format)
     times.remove_drift(stamps, layout.stamp)
     if time_format.ending and layout.format == "mapping":
         times.close_days(stamps, _series(batch, layout))
     daily = _daily(batch, layout, time_format, stamps, site)
     times.check_range(stamps)
     _follow_zones(batch, layout, stamps, daily, sites, site)
+    # Rows that are made into days before they are stored need their standard time now.
+    if day_zone and len(zoned := np.flatnonzero((stamps.offset != NO_OFFSET) & (stamps.fault == 0))):
+        times.to_standard(stamps, ZoneInfo(day_zone), zoned)
     fault = stamps.fault
     if layout.site:
         faults = [reasons.GARBLED if UNDECODED in name else "" if name else reasons.NO_SITE for name in sites]

@@ -2,13 +2,14 @@
 
 import codecs
 import hashlib
+import re
 from enum import Flag, auto
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from airspark.air.standards import portable
+from airspark.air.standards import AQI, POLLUTANTS, portable
 from airspark.air.units import EXTRA, OUTLOOK_ONLY, VARIABLES, conversion, extra_variable, known_units
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -42,7 +43,7 @@ def _check_variable(name: str) -> str:
 
 def _check_units(units: dict[str, str]) -> dict[str, str]:
     for variable, unit in units.items():
-        if conversion(variable, unit) is None:
+        if conversion(variable, unit) is None and not (unit == AQI and variable in POLLUTANTS):
             raise ValueError(f"{unit!r} is not a unit of {variable}; use one of {known_units(variable)}")
     return units
 
@@ -67,11 +68,16 @@ def _as_texts(value: object) -> object:
     return tuple(str(item) for item in (value if isinstance(value, list | tuple) else [value]))
 
 
+def _for_each(value: object) -> object:
+    return value if isinstance(value, dict) else dict.fromkeys(POLLUTANTS, value)
+
+
 Zone = Annotated[str, AfterValidator(check_zone)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
 Units = Annotated[dict[Variable, str], AfterValidator(_check_units)]
 Encoding = Annotated[str, AfterValidator(_check_encoding)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+Alternatives = Annotated[Texts, Field(min_length=1, max_length=4)]  # a row has four preferences
 
 
 class Mapping(BaseModel):
@@ -95,19 +101,21 @@ class Mapping(BaseModel):
     time: Texts  # one column; date and hour; or year, month, day[, hour[, minute]]
     issued: Texts = ()  # in an outlook, the same for the time at which a row was issued
     date_order: DateOrder | None = None
+    time_format: str | None = None  # as for `strptime`, with a space between columns
     stamp: Literal["start", "end"] | None = None  # by default the start, unless hours run from 1 to 24
     period: Literal["hour", "day"] | None = None  # by default, days if no row has a time of day
     timezone: Zone | None = None  # the clock that stamps with no offset follow; by default standard time
 
-    columns: dict[Variable, str] = {}  # a column per variable
+    columns: dict[Variable, Alternatives] = {}  # a column per variable; of several, the first that is filled
     variable: str | None = None  # or a long table: the column that names each row's variable,
     value: str | None = None  # the column of its values,
     unit: str | None = None  # that of their units,
-    names: dict[str, Variable] = {}  # and the file's own names for variables
+    names: dict[str, Variable | Literal[""]] = {}  # and the file's own names for variables ("" for none)
     # Or every other column is a site, or an hour: of one variable, or (true) of the one that the row names.
     column_per_site: Variable | Literal[True] | None = None
     column_per_hour: Variable | Literal[True] | None = None
     daily_statistic: Literal["mean", "official"] | None = None  # what the daily values of gases are
+    averaging_hours: Annotated[dict[Variable, Literal[1, 8, 24]], BeforeValidator(_for_each)] = {}  # running
 
     units: Units = {}
     missing: Texts = ()
@@ -133,8 +141,11 @@ class Mapping(BaseModel):
             )
         if self.column_per_hour and len(self.time) not in (1, 3):
             raise ValueError("with `column_per_hour`, `time` names the date, or the year, month and day")
-        if self.issued and (self.column_per_hour or self.site_within or self.header_rows == 2):
-            raise ValueError("an outlook cannot have `column_per_hour`, `site_within` or `header_rows`")
+        for name in ("column_per_hour", "site_within", "header_rows", "time_format", "averaging_hours"):
+            if self.issued and getattr(self, name) != Mapping.model_fields[name].default:
+                raise ValueError(f"an outlook cannot have `{name}`")
+        if self.issued and any(others for _, *others in self.columns.values()):
+            raise ValueError("an outlook has one column for each variable")
         named = {*self.columns, *self.names.values(), wide}
         if not self.issued and (others := [name for name in OUTLOOK_ONLY if name in named]):
             raise ValueError(f"only an outlook has {others[0]}, and its mapping names an `issued` column")
@@ -176,6 +187,8 @@ class ReadSettings(BaseModel):
     def digest(self, what: Affects) -> str:
         """Changes when a setting that bears on `what` does."""
         text = self.model_dump_json(include=set(self.affecting(what)))
+        if re.search(rf'"{AQI}"|"averaging_hours":(?!{{}})', text):  # Parsing then makes official values.
+            text += f"{self.standard} {self.timezone}"
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def is_side_table(self, path: str) -> bool:

@@ -56,7 +56,7 @@ def infer_time_format(
     """Reads only as far as it must, which is usually to the first telling date and the third day."""
     batches = partial(table.batches, header, header.positions(layout.time), sample=True)
     order = layout.date_order
-    if not (order and layout.format == "mapping") and len(layout.time) < 3:
+    if not (order and layout.format == "mapping") and not layout.time_format and len(layout.time) < 3:
         order = date_order((each.column(layout.time[0]) for each in batches()), order, setting, feed)
     if layout.period in ("hour", "day") and layout.stamp:
         return TimeFormat(order, layout.period == "day", layout.stamp == "end")
@@ -65,7 +65,7 @@ def infer_time_format(
     has_colon = False
     for batch in islice(batches(), SAMPLED_BATCHES):
         columns = [batch.columns[at] for at in header.positions(layout.time)]
-        times = read_times(columns, order)
+        times = read_times(columns, order, layout.time_format)
         remove_drift(times, layout.stamp)
         clocks.update(np.unique(times.seconds[times.fault == 0]).tolist())
         days.update(np.unique(times.day[times.fault == 0]).tolist())

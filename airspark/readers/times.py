@@ -4,6 +4,7 @@ import re
 import time
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache, partial
@@ -91,9 +92,23 @@ def stamps_among(texts: Iterable[str]) -> list[Stamp]:
     return [found for text in texts for order in ORDERS if (found := stamp(text, order))]
 
 
+def days_apart(start: str, end: str) -> int:
+    """The fewest that the two texts could be; 0 if one is no date."""
+    return min((abs(b.day - a.day) for a in stamps_among([start]) for b in stamps_among([end])), default=0)
+
+
 def _from_fields(year: str, month: str, day: str) -> Stamp | None:
     number = _day(_tidy(f"{whole(year)} {whole(month)} {whole(day)}"), "ymd")
     return None if number is None else Stamp(number)
+
+
+def _from_pattern(pattern: str, *texts: str) -> Stamp | None:
+    for own, days in ((pattern, 0), (pattern.replace("%H", "24"), 1)):  # strptime has no hour 24
+        with suppress(ValueError, re.error):
+            moment = datetime.strptime(" ".join(texts), own)
+            seconds = days * DAY + moment.hour * HOUR + moment.minute * 60 + moment.second
+            return Stamp(day_number(moment.date()), seconds, _offset(moment) if moment.tzinfo else NO_OFFSET)
+    return None
 
 
 def _from_hour_and_minute(hour: str, minute: str) -> Stamp | None:
@@ -171,9 +186,12 @@ class Times:
         return self.day * DAY + self.seconds
 
 
-def read_times(columns: Sequence[pa.Array], order: str | None) -> Times:
+def read_times(columns: Sequence[pa.Array], order: str | None, pattern: str | None = None) -> Times:
     """From one column; a date and an hour; or year, month, day, hour and minute."""
-    if len(columns) >= 3:
+    if pattern:
+        covered = len(columns) - (len(columns) in (2, 4) and not re.search("%[HIXc]", pattern))
+        times, clock_columns = _spelled(columns[:covered], partial(_from_pattern, pattern)), columns[covered:]
+    elif len(columns) >= 3:
         times, clock_columns = _spelled(columns[:3], _from_fields), columns[3:]
     else:
         times = typed(columns[0]) or _spelled(columns[:1], partial(stamp, order=order))

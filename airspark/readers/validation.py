@@ -113,7 +113,8 @@ def _target(meaning: Meaning | str) -> tuple[Conversion | None, str]:
         # The row must still replace earlier ones, because publishers leave a withdrawn value's unit empty.
         target = conversion(meaning.variable, "ppb") or Conversion(meaning.variable)
         reason = reason or (reasons.GARBLED if UNDECODED in (meaning.unit or "") else reasons.UNKNOWN_UNIT)
-    return replace(target, column=daily_column(target.column, meaning.hours)), reason
+    column = daily_column(target.column, meaning.hours)
+    return replace(target, column=column, index_of=meaning.index_of), reason
 
 
 def _check(
@@ -156,7 +157,8 @@ class RowValidator:
     ) -> None:
         subject = np.zeros(batch.size, np.int64)  # of the row's first value to be kept
         for found in reversed(checked):
-            np.copyto(subject, found.subject, where=found.fault == 0)
+            choice = 0 if self.layout.repeats_may_differ or not found.values else found.values[0].preference
+            np.copyto(subject, found.subject + choice, where=found.fault == 0)
         usable = rows.fault == 0
         kept = usable & (subject != 0)
         self.totals.kept += int(kept.sum())

@@ -1,7 +1,5 @@
 """Any logger's export, by a mapping in the config."""
 
-import tomllib
-
 import pandas as pd
 import pytest
 from pydantic import ValidationError
@@ -74,12 +72,10 @@ def test_a_given_date_order_is_not_overruled(save, daily):
         daily(save(["d,v", "20/03/2024,1"]), formats=[mapping])
 
 
-def test_the_mapping_offered_for_an_unknown_file_reads_it(save, values):
+def test_an_unknown_file_is_refused_with_its_columns_and_the_way_forward(save, values):
     path = save(["Logger export", "Monitor,Sample Date,PM10 conc,Battery", f"7,{DAY},12,3.3"])
-    with pytest.raises(InputError, match="Monitor, Sample Date, PM10 conc, Battery") as refusal:
+    with pytest.raises(InputError, match=r"Monitor, Sample Date, PM10 conc, Battery(.|\n)*airspark init"):
         values(path)
-    offered = tomllib.loads(str(refusal.value).partition("starting from:")[2])
-    assert values(path, **offered) == {DAY: 12}
 
 
 def test_a_mapping_that_does_not_fit_names_the_missing_column(save, daily):

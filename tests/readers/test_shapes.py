@@ -1,9 +1,6 @@
-"""Wide tables, by a mapping; and the mapping that a refusal suggests."""
-
-import tomllib
+"""Wide tables, by a mapping."""
 
 import pytest
-from pydantic import ValidationError
 
 from airspark.errors import InputError
 
@@ -89,56 +86,3 @@ def test_sites_above_their_variables(save, daily):
     path = save(["Day,A,,,B", ",PM10,NO2 (ppm),Benzene,PM10", f"{DAY},1,0.002,3,4"])
     table = daily(path, formats=[{"time": "Day", "header_rows": 2, "column_per_site": True}])
     assert rows_of(table) == [["A", "no2", 2], ["A", "pm10", 1], ["B", "pm10", 4]]
-
-
-def suggested(daily, path):
-    with pytest.raises(InputError, match="not recognised") as refusal:
-        daily(path)
-    return tomllib.loads(str(refusal.value).partition("starting from:")[2])["formats"][0]
-
-
-def test_the_suggestion_takes_the_id_and_a_periods_start(save, daily):
-    rows = [f"{DAY} {hour:02}:00,{DAY} {hour + 1:02}:00,Alder,{10 + 24 * (hour == 23)}" for hour in range(24)]
-    path = save(["From Date,To Date,City,PM2.5 (ug/m3)", *rows], "export [1].csv")
-    assert rows_of(daily(path, formats=[suggested(daily, path)])) == [["Alder", "pm25", 11]]
-
-
-def test_the_suggestion_prefers_local_time_to_utc(save, daily):
-    header = "Site,Param,Date (UTC),Time (UTC),Date (LST),Time (LST),Value,Unit"
-    path = save([header, "A,PM2.5,03/20/2024,05:00,03/20/2024,00:00,10,UG/M3"])
-    assert suggested(daily, path)["time"] == ["Date (LST)", "Time (LST)"]
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        ["Start date,NO2,SO2,NE1", f"{DAY},1,2,3"],
-        ["Sample date,Messpunkt,PM10 (ug/m3)", f"{DAY},1,2"],
-        ["Monitor,City,Sample date,PM10 (ug/m3)", f"1,A,{DAY},2"],
-        ["Monitor,Sample date,pm25", f"1,{DAY},154"],
-        ["Monitor,Sample date,PM10 AQI", f"1,{DAY},154"],
-        ["Monitor,Sample date,NO2 (ppb)", f"1,{DAY},20"],
-        ["Monitor,Sample date,PM10 (ug/m3),QC code", f"1,{DAY},2,9"],
-        ["Monitor,Sample time,PM10 (ug/m3)", f"1,{DAY} 01:00,2"],
-        ["Monitor,Start time UTC,PM10 (ug/m3)", f"1,{DAY} 01:00,2"],
-        ["All times in UTC", "Monitor,Start time,PM10 (ug/m3)", f"1,{DAY} 01:00,2"],
-        ["Monitor,Sample date,Parameter,Value", f"1,{DAY},PM10,2"],
-    ],
-    ids=[
-        "gas names",
-        "id",
-        "two ids",
-        "unit",
-        "index",
-        "mean",
-        "flag",
-        "stamp",
-        "utc",
-        "utc in a title",
-        "long",
-    ],
-)
-def test_a_suggestion_that_might_be_wrong_does_not_run(save, daily, lines):
-    mapping = suggested(daily, path := save(lines))
-    with pytest.raises((InputError, ValidationError)):
-        daily(path, formats=[mapping])

@@ -4,11 +4,10 @@ import re
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from airspark.air.pollutants import SPECIES
-from airspark.air.standards import POLLUTANTS
+from airspark.air.pollutants import POLLUTANTS, SPECIES
 from airspark.readers import reasons
 from airspark.readers.cells import decimal_of, whole
-from airspark.readers.formats.names import by_name, variable_named
+from airspark.readers.formats.names import NAMES_FILE, by_name, variable_named
 from airspark.readers.layout import Channel, Header, Layout, Meaning, key
 from airspark.readers.rows import DAILY_PERIODS
 
@@ -103,14 +102,6 @@ _AQS = Layout(
     name="Local Site Name|Site Name",
     area="CBSA Name|MSA or CBSA Name|CBSA",
 )
-_DOWNLOADS = {
-    "pm10": "Daily Mean PM10 Concentration",
-    "pm25": "Daily Mean PM2.5 Concentration",
-    "so2": "Daily Max 1-hour SO2 Concentration",
-    "no2": "Daily Max 1-hour NO2 Concentration",
-    "o3": "Daily Max 8-hour Ozone Concentration",
-    "co": "Daily Max 8-hour CO Concentration",
-}
 _DAILY_LABELS = (
     "Parameter Code",
     "Units of Measure",
@@ -144,7 +135,7 @@ LAYOUTS = (
             site=("Site ID|AQS Site ID",),
             channels=(Channel(column, partial(_download, variable), ("Units", "AQS Parameter Code?")),),
         )
-        for variable, column in _DOWNLOADS.items()
+        for variable, column in NAMES_FILE["epa_downloads"].items()
     ),
     replace(
         _AQS,

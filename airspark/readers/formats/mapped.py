@@ -1,18 +1,16 @@
 """Any other table, by a mapping in the config."""
 
-import glob
-import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from functools import cache, partial
+from itertools import chain, pairwise
 
-from airspark.air.standards import POLLUTANTS
-from airspark.air.units import GASES, conversion, known_units
+from airspark.air.standards import AQI, get_standard
+from airspark.air.units import conversion, known_units
 from airspark.errors import InputError
-from airspark.readers import reasons, times
-from airspark.readers.cells import whole
+from airspark.readers import reasons
+from airspark.readers.cells import decimal_of, whole
 from airspark.readers.formats import names
 from airspark.readers.layout import Channel, Header, Layout, Meaning, Place, as_written, cell, key
 from airspark.readers.settings import Mapping, ReadSettings
@@ -39,10 +37,9 @@ def applies(mapping: Mapping, file: str) -> bool:
 
 def named_columns(mapping: Mapping) -> list[str]:
     keys = mapping.site, *mapping.site_within, mapping.latitude, mapping.longitude, mapping.instrument
-    values = mapping.variable, mapping.value, mapping.unit, *mapping.columns.values()
-    return [
-        *filter(None, (*mapping.time, *mapping.issued, *keys, *values, mapping.flag, *mapping.flags.values()))
-    ]
+    values = mapping.variable, mapping.value, mapping.unit, *chain(*mapping.columns.values())
+    flags = mapping.flag, *mapping.flags.values()
+    return [*filter(None, (*mapping.time, *mapping.issued, *keys, *values, *flags))]
 
 
 def _layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout:
@@ -64,7 +61,7 @@ def _layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout:
     return Layout(
         "mapping",
         mapping.time,
-        tuple(_channels(header, mapping, settings.units, unused, notes)),
+        tuple(_channels(header, mapping, settings, unused, notes)),
         site=(*mapping.site_within, mapping.site) if mapping.site else (),
         site_id=lambda *parts: as_written("-".join(parts)) if all(parts) else "",
         only_site=mapping.site_id or header.stem,
@@ -73,6 +70,8 @@ def _layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout:
         period="hour" if mapping.column_per_hour else mapping.period,
         stamp="start" if mapping.column_per_hour else mapping.stamp,
         date_order=mapping.date_order,
+        time_format=mapping.time_format,
+        averaging_hours=mapping.averaging_hours,
         clock=mapping.timezone or clock,
         needs_zone=not mapping.timezone and clock == "UTC",
         instrument=mapping.instrument,
@@ -85,54 +84,57 @@ def _layout(header: Header, mapping: Mapping, settings: ReadSettings) -> Layout:
 
 
 def _channels(
-    header: Header, mapping: Mapping, units: dict[str, str], unused: list[int], notes: list[str]
+    header: Header, mapping: Mapping, settings: ReadSettings, unused: list[int], notes: list[str]
 ) -> Iterator[Channel]:
     flags = {at for at in unused if _matches(header.names[at], mapping.flag_columns)}
     if mapping.flag_columns and not flags:
         raise InputError(f"no column matches its mapping's `flag_columns`: {', '.join(mapping.flag_columns)}")
     # Columns that mean the same share one function, so a thousand sites are interpreted only once.
-    meaning = cache(lambda *column: partial(_meaning, mapping, units, *column))
-    columns = _value_columns(header, mapping, [at for at in unused if at not in flags])
-    flag_of = _flag_columns(header, flags, {at for at, *_ in columns})
+    meaning = cache(lambda *column: partial(_meaning, mapping, settings, *column))
+    columns = _value_columns(header, mapping, [at for at in unused if at not in flags], notes)
+    flag_of = _flag_columns(header, flags, {at for at, *_ in columns}, bool(mapping.column_per_hour))
     for at, variable, place, hour in columns:
         title = " ".join([header.names[at], *header.notes_below(at, mapping.time[0])])
         if place:  # a site's name says nothing of its values, apart from a unit in brackets
             title = title[len(re.split(r"[(\[]", place.site)[0]) :]
         if variable:
             written, given = names.unit_in(title, variable), mapping.units.get(variable)
-            unit = _unit(mapping, variable, title, units.get(variable))
-            if conversion(variable, unit) is None and not mapping.unit:
+            unit = _unit(mapping, variable, title, settings.units.get(variable))
+            if conversion(variable, unit) is None and not mapping.unit and unit != AQI:
                 fault = f"{unit!r} is not a unit of" if unit else "its mapping gives no unit for"
                 setting = f"set `units.{variable}` ({known_units(variable)})"
-                mend = "deliver concentrations" if unit == names.INDEX else setting
+                mend = f'set `units.{variable} = "{AQI}"`' if unit == names.INDEX else setting
                 raise InputError(f"column {header.names[at]!r}: {fault} {variable}; {mend}")
             if written and given and conversion(variable, written) not in (None, conversion(variable, given)):
                 notes.append(f"column {header.names[at]!r} is read in {given}, as its mapping says")
         flag = flag_of.get(at, mapping.flags.get(variable or "", mapping.flag))
         stated = mapping.daily_statistic
         hours = {"mean": 24}.get(stated) if stated else names.hours_averaged(title, variable)
+        listed = header.positions(mapping.columns.get(variable or "", [at]))
         yield Channel(
             at,
-            meaning(variable, title if hour is None else "", flag is not None),
+            meaning(variable, title if hour is None else "", flag is not None, listed.index(at)),
             (mapping.variable or "?", mapping.unit or "?", "?" if flag is None else flag),
             place,
             is_named_by_row=bool(mapping.variable),
             hour=hour,
             hours=hours,
-            is_unstated=not (stated or hours),
+            is_unstated=not (stated or hours or mapping.averaging_hours),
         )
 
 
 def _value_columns(
-    header: Header, mapping: Mapping, free: list[int]
+    header: Header, mapping: Mapping, free: list[int], notes: list[str]
 ) -> list[tuple[int, str | None, Place | None, int | None]]:
     """Each value column's position, its variable (unless the row names that), and its site or hour."""
     wide = mapping.column_per_site or mapping.column_per_hour
     if not wide:
-        columns = {None: mapping.value} if mapping.value else mapping.columns
-        return [(header.find(name) or 0, variable, None, None) for variable, name in columns.items()]
+        columns = {None: (mapping.value,)} if mapping.value else mapping.columns
+        return [(at, own, None, None) for own, listed in columns.items() for at in header.positions(listed)]
     variable = wide if isinstance(wide, str) else None
-    free = [at for at in free if header.names[at] and not _is_row_number(header, at)]
+    counters = [at for at in free if (at == 0 or mapping.column_per_site) and is_row_number(header, at)]
+    notes += [f"column {header.names[at]!r} numbers the rows, and is not read" for at in counters if at]
+    free = [at for at in free if header.names[at] and at not in counters]
     if mapping.column_per_hour:
         hours = {at: hour for at in free if (hour := names.hour_named(header.names[at])) is not None}
         if list(hours.values()) == [*range(1, 24), 0]:  # the midnight that ends the day
@@ -146,6 +148,8 @@ def _value_columns(
         return [(at, variable, None, hour - first) for at, hour in hours.items()]
     found_sites: dict[tuple[str, str | None], int] = {}
     for at in free:
+        if "flag_columns" not in mapping.model_fields_set and holds_flags(header, at):
+            raise InputError(f"column {header.names[at]!r} seems to be flags; set `flag_columns` or `ignore`")
         site = cell(header.upper, at) or header.names[at]
         named = names.split_name(header.names[at].removeprefix(site).strip())
         own = variable or (named[0] if named and not mapping.variable else None)
@@ -156,24 +160,31 @@ def _value_columns(
     return [(at, own, Place(as_written(site)), None) for (site, own), at in found_sites.items()]
 
 
-def _flag_columns(header: Header, flags: set[int], values: set[int]) -> dict[int, int]:
+def _flag_columns(header: Header, flags: set[int], values: set[int], by_hour: bool) -> dict[int, int]:
     """Each value column's flag column: the one with its name or hour, or else the one to its right."""
     paired = {}
     for flag in sorted(flags):
         name, hour = header.keys[flag], names.hour_named(header.names[flag])
-        own = [at for at in values if header.keys[at] in name]
-        if hour is not None:
+        own = [at for at in values if name.startswith(header.keys[at]) or name.endswith(header.keys[at])]
+        if by_hour and hour is not None:
             own = [at for at in values if names.hour_named(header.names[at]) == hour] or own
         paired[max(own, key=lambda at: (len(header.keys[at]), at == flag - 1), default=flag - 1)] = flag
     return paired
 
 
-def _is_row_number(header: Header, at: int) -> bool:
-    """The index that pandas, R or a spreadsheet puts in front."""
-    cells = [text for text in (header.names[at], *header.sample(at)) if text.isdigit()]
-    counts_up = len(cells) > 1 and all(int(text) == int(cells[0]) + step for step, text in enumerate(cells))
-    is_called_so = re.fullmatch(r"unnamed0|index|row|no|", key(header.names[at]))
-    return at == 0 and bool(is_called_so or (counts_up and int(cells[0]) <= 1))
+def is_row_number(header: Header, at: int) -> bool:
+    """The index that pandas, R, a spreadsheet or a database adds."""
+    cells = [int(text) for text in (header.names[at], *header.sample(at)) if text.isdecimal()]
+    counts_up = {after - before for before, after in pairwise(cells)} == {1}
+    is_called_so = names.WORDS["row_number"].fullmatch(header.keys[at])
+    return bool(is_called_so) or (counts_up and (len(cells) >= 24 or (at == 0 and cells[0] <= 1)))
+
+
+def holds_flags(header: Header, at: int) -> bool:
+    """Whether a column has no readings, and is named for flags or after the column to its left."""
+    follows = at > 0 and re.match(rf"{re.escape(header.names[at - 1])}[\W_]", header.names[at])
+    has_readings = any(len(text) > 1 and decimal_of(text) > 0 for text in header.sample(at))
+    return bool(follows or names.WORDS["flag"].search(header.names[at])) and not has_readings
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
@@ -182,93 +193,35 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
 
 def _unit(mapping: Mapping, variable: str, title: str, usual: str | None) -> str | None:
     written = names.unit_in(title, variable)
-    return written if written == names.INDEX else mapping.units.get(variable) or written or usual
+    given = mapping.units.get(variable)
+    return written if written == names.INDEX and given != AQI else given or written or usual
 
 
 def _meaning(
     mapping: Mapping,
-    units: dict[str, str],
+    settings: ReadSettings,
     variable: str | None,
     title: str,
     has_flag: bool,
+    preference: int,
     name: str,
     unit: str,
     flag: str,
 ) -> Meaning | str:
     own = {key(whole(theirs)): ours for theirs, ours in mapping.names.items()}
-    if not (variable := variable or own.get(key(whole(name))) or names.variable_with_unit(name)):
-        return reasons.OTHER_VARIABLE
+    stated = variable or own.get(key(whole(name)))
+    if not (variable := names.variable_with_unit(name) if stated is None else stated):
+        return names.why_unread(name) if stated is None else reasons.OTHER_VARIABLE
+    preference += not stated and variable in own.values()  # a name that the mapping lists wins
     flagged = _among(flag, mapping.invalid) or (bool(mapping.valid) and not _among(flag, mapping.valid))
-    unit = unit or _unit(mapping, variable, f"{name} {title}".strip(), units.get(variable)) or ""
-    return Meaning(variable, unit, reasons.FLAGGED if has_flag and flagged else "")
+    reason = reasons.FLAGGED if has_flag and flagged else ""
+    unit = unit or _unit(mapping, variable, f"{name} {title}".strip(), settings.units.get(variable)) or ""
+    if unit != AQI:
+        return Meaning(variable, unit, reason, preference)
+    if not (standard := get_standard(settings.standard)).index or variable not in standard.rules:
+        raise InputError(f"the standard {standard.name} has no index of {variable}; set `standard`")
+    return Meaning(variable, standard.unit(variable), reason, preference, index_of=settings.standard)
 
 
 def _among(flag: str, flags: Sequence[str]) -> bool:
     return whole(flag).lower() in (whole(listed).lower() for listed in flags)
-
-
-def suggestion(header: Header) -> str:
-    """A `[[formats]]` entry, as TOML."""
-
-    def like(pattern: str) -> list[str]:
-        return [name for name in header.names if re.search(pattern, key(name))]
-
-    ids, flags = [name for name in header.names if names.is_id(name)], like("flag|valid|qc|qualifier|status")
-    hours = Counter(map(names.hour_named, header.names))
-    by_hour = all(hours[hour] for hour in range(1, 24))
-    entry: dict = {"files": glob.escape(header.file), "site": _one(ids, "SITE COLUMN, OR USE site_id")}
-    entry |= _time(header, by_hour)
-    variable = like("species|param|pollutant|variable|component|^type$|^item$")
-    value, unit = like("value|conc|^result$"), like("unit")
-    others = [name for name in header.names if name and name not in (*entry["time"], *flags, *variable)]
-    named = [(found[0], name) for name in others if (found := names.split_name(name))]
-    gases = True
-    if by_hour:
-        entry |= {"column_per_hour": "POLLUTANT, OR true WITH variable"}
-    elif variable and value:
-        entry |= {"variable": _one(variable, ""), "value": _one(value, "")}
-        entry |= {"unit": _one(unit, "UNIT COLUMN, OR USE units")}
-    elif not ids and 2 * len(named) < len(others):  # stations, of which one may be called NO2
-        entry["site"] = "SITE COLUMN, OR USE site_id OR column_per_site"
-        entry["columns.pm10"] = "PM10 COLUMN, UNLESS column_per_site"
-    else:
-        for each in dict(named or [("pm10", "")]):
-            column = _one([name for own, name in named if own == each], "PM10 COLUMN")
-            entry[f"columns.{each}"] = column
-            is_mass = each not in GASES and "conc" in key(column)
-            written = names.unit_in(column, each)
-            if not (conversion(each, written) if written else is_mass or each not in POLLUTANTS):
-                entry[f"units.{each}"] = "UNIT"
-        gases = any(each in GASES for each, _ in named)
-    if gases and "stamp" not in entry and not by_hour and not _has_hours(header, entry["time"]):
-        entry["daily_statistic"] = "mean OR official"
-    if like("timezone|^tz$") or names.clock_named(str(header.above)):
-        entry["timezone"] = "ZONE OF THE TIMES"
-    if flags:
-        entry |= {"flag": _one(flags, ""), "valid": []}
-    lines = [f"{name} = {json.dumps(setting, ensure_ascii=False)}" for name, setting in entry.items()]
-    return "\n".join(["[[formats]]", *lines]) + ("  # THE FLAGS OF GOOD READINGS" if flags else "")
-
-
-def _one(columns: list[str], otherwise: str) -> str:
-    return columns[0] if len(columns) == 1 else f"ONE OF {', '.join(columns)}" if columns else otherwise
-
-
-def _time(header: Header, by_hour: bool) -> dict:
-    """Local columns are preferred to those in UTC, and a period's start to its end."""
-    found = [name for name in header.names if re.search("date|time|hour|when|fecha|datum|^day$", key(name))]
-    ends = [name for name in found if re.search(r"(?i)(\b|_)(to|end|until)|End", name)]
-    for less_useful in ([name for name in found if names.clock_named(name)], ends):
-        found = [name for name in found if name not in less_useful] or found
-    dated = [name for name in found if times.stamps_among(header.sample(name))]
-    clocks = [name for name in found if name not in dated and any(map(times.clock, header.sample(name)))]
-    time = [_one(dated, "DATE COLUMN")]
-    if clocks and not _has_hours(header, time):
-        time.append(_one(clocks, ""))
-    if by_hour or not _has_hours(header, time) or re.search("(?i)start|from|begin", time[-1]):
-        return {"time": time}
-    return {"time": time, "stamp": "end" if time[-1] in ends else "start OR end"}
-
-
-def _has_hours(header: Header, time: list[str]) -> bool:
-    return len(time) > 1 or any(stamp.seconds for stamp in times.stamps_among(header.sample(time[0])))

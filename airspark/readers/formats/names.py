@@ -1,38 +1,21 @@
 """What files call their variables, units, sites and hours."""
 
 import re
+import tomllib
 import unicodedata
 from functools import lru_cache
+from importlib import resources
 
-from airspark.air.pollutants import SPECIES
-from airspark.air.standards import POLLUTANTS
+from airspark.air.pollutants import POLLUTANTS, SPECIES
 from airspark.air.units import conversion, unit_key
 from airspark.readers import reasons
 from airspark.readers.layout import Meaning, key
 
-# Matched against `key`. Longer names come first, so that what follows a name is its unit.
-_NAMES = {
-    **{name: "|".join((name, *species.aliases)) for name, species in SPECIES.items()},
-    "temperature": "(?:air)?temp(?:erature)?",
-    "dew_point": "dewpoint(?:temperature)?|dewp",
-    "humidity": "(?:relative)?humidity|rhum|rh",
-    "pressure": "(?:air|atmos|barometric)?pres(?:sure)?|barpr",
-    "precipitation": "precip(?:itation)?|rain(?:fall)?",
-    "wind_speed": "windspeed|wspm|ws",
-    "wind_direction": "winddir(?:ection)?|wd",
-}
+NAMES_FILE = tomllib.loads((resources.files(__package__) / "names.toml").read_text(encoding="utf-8"))
+WORDS = {name: re.compile(words, re.IGNORECASE) for name, words in NAMES_FILE["words"].items()}
+_NAMES = {name: "|".join((name, *each.aliases)) for name, each in SPECIES.items()} | NAMES_FILE["weather"]
 _NAME = re.compile("|".join(f"(?P<{variable}>{names})" for variable, names in _NAMES.items()))
 INDEX = "index numbers"
-_INDEX = re.compile(
-    r"(?<![a-z])([cdinu]?aqh?i|api|psi|ica|iqa|imeca|[ií]ndice|index)(?![a-z])|指数|指數|지수|индекс|пдк",
-    re.I,
-)
-_SCALED = re.compile(r"(\b0[.,]0*1|(?<![a-z])[x\u00d7*] ?10+\b|\b10 ?\^|\b10\u2212\d)[^()\[\]]*", re.I)
-_MEAN = re.compile(r"mean|avg|average|media\b|promedio|moyenne|mittel|均|средн", re.I)
-_ID = re.compile(
-    r"(id|code?|codigo|name|nombre)?(aqs|monitoring)?(site|station|location|monitor|device|sensor|serial|city|town"
-    r"|estaci[oó]n?|esta[cç][aã]o|stazione|stacja|standort|ort|站点|測站|測定局|측정소)(id|code|name|no|num|number|index|コード|编码|名称)?"
-)
 
 
 def variable_named(name: str) -> str | None:
@@ -42,7 +25,18 @@ def variable_named(name: str) -> str | None:
 
 def by_name(name: str, unit: str | None, reason: str = "") -> Meaning | str:
     """The meaning of a row that names its variable."""
-    return Meaning(variable, unit, reason) if (variable := variable_named(name)) else reasons.OTHER_VARIABLE
+    return Meaning(variable, unit, reason) if (variable := variable_named(name)) else why_unread(name)
+
+
+def why_unread(name: str) -> str:
+    is_close = (split_name(name) or "?")[0] in POLLUTANTS and not WORDS["running"].search(name)
+    return reasons.UNLISTED_NAME if is_close else reasons.OTHER_VARIABLE
+
+
+def without_filler(text: str) -> str:
+    """What a title says after its pollutant, less `(O3) hourly mean in` and the like."""
+    first, bracket, rest = text.partition(")")
+    return WORDS["filler"].sub("", rest if bracket and variable_named(first) else text).strip(" _-,[]()")
 
 
 def split_name(name: str) -> tuple[str, str] | None:
@@ -64,11 +58,11 @@ def variable_with_unit(name: str) -> str | None:
 def unit_in(title: str, variable: str) -> str | None:
     """The unit that a column's title gives, even one that is not known; `INDEX` if it holds index numbers."""
     text = unicodedata.normalize("NFKC", title)
-    if variable in POLLUTANTS and _INDEX.search(text):
+    if variable in POLLUTANTS and WORDS["index"].search(text):
         return INDEX
     if re.search(r"(?i)(no2.n|so2.s)\b(?!/)", text):  # the mass of the nitrogen or the sulphur alone
         return text
-    if scaled := _SCALED.search(text):  # `x100 ppm` is not ppm
+    if scaled := WORDS["scaled"].search(text):  # `x100 ppm` is not ppm
         return scaled[0]
     bracketed = re.findall(r"[(\[]([^()\[\]]*)", text)
     endings = [text[found.end() :].strip(" ()[]") for found in re.finditer(r"^|[\s_,(\[-]+|(?<=\d)", text)]
@@ -83,7 +77,7 @@ def unit_in(title: str, variable: str) -> str | None:
 
 def is_id(name: str) -> bool:
     """Whether a column seems to tell sites apart."""
-    return bool(_ID.fullmatch(key(name)))
+    return bool(WORDS["site"].fullmatch(key(name)))
 
 
 def is_variable_column(name: str) -> bool:
@@ -93,7 +87,7 @@ def is_variable_column(name: str) -> bool:
 def hours_averaged(title: str, variable: str | None) -> int | None:
     """24 for a daily mean, and 8 or 1 for a daily highest value; None if the title does not say."""
     if not re.search("(?i)m[aá]x|highest|最大|макс", title):
-        return 24 if _MEAN.search(title) else None
+        return 24 if WORDS["mean"].search(title) else None
     hours = re.search(r"(?i)(?<![\d.])([18])[ _-]?(h|小时)", title)
     if hours:
         return int(hours[1])
@@ -101,8 +95,10 @@ def hours_averaged(title: str, variable: str | None) -> int | None:
 
 
 def hour_named(name: str) -> int | None:
-    """The number in `H07`, `07h`, `7:00` or `H07//H07`."""
+    """The number in `H07`, `07h`, `7:00`, `7 AM` or `H07//H07`."""
     found = re.fullmatch(r"\D*(\d\d?)(?:[:.]?00)*\D*(?:\1)?", unicodedata.normalize("NFKC", name))
+    if found and (half := re.search(r"(?i)(?<![a-z])([ap])\.?m\b", name)) and not split_name(name):
+        return int(found[1]) % 12 + 12 * (half[1] in "pP")
     return int(found[1]) if found and int(found[1]) <= 24 and not variable_named(name) else None
 
 

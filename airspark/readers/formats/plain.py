@@ -4,20 +4,12 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from airspark.air.standards import POLLUTANTS
-from airspark.air.units import GASES, SECOND_HOURS, conversion, extra_variable, known_units
+from airspark.air.units import GASES, POLLUTANTS, SECOND_HOURS, conversion, extra_variable, known_units
 from airspark.errors import InputError
 from airspark.readers import reasons, times
 from airspark.readers.cells import is_empty, whole
-from airspark.readers.formats.names import (
-    INDEX,
-    by_name,
-    clock_named,
-    is_id,
-    split_name,
-    unit_in,
-    variable_named,
-)
+from airspark.readers.formats import names
+from airspark.readers.formats.names import INDEX, by_name, split_name, unit_in, variable_named
 from airspark.readers.layout import Channel, Column, Header, Layout, Meaning, key
 from airspark.readers.settings import ReadSettings
 
@@ -29,8 +21,6 @@ VARIABLE = "pollutant|parameter|variable"
 SECOND_STATISTICS = {gas: "24h_mean" if hours == 24 else "1h_max" for gas, hours in SECOND_HOURS.items()}
 _INSTRUMENT, NAME, ZONE = "poc|instrument", "name|site name|station name", "timezone|tz"
 _FLAGS = ("valid", "validity", "isvalid", "flag", "flags", "qc", "qcflag", "status")
-_GOOD = re.compile(r"valid|validated|ok|good|v|r|p|ratified|provisional|verified")
-_BAD = re.compile(r"invalid|notvalid|bad|i|suspect|rejected|fault|error|cal|calibration|maintenance")
 _MASS_UNITS = dict.fromkeys(GASES, "ug/m3")
 
 
@@ -46,7 +36,7 @@ def layout(header: Header, settings: ReadSettings) -> Layout | None:
         name, units = "openair", _MASS_UNITS | {"co": "mg/m3"} | units
     elif is_openair:
         name = "openair"
-    site = SITE if header.has(SITE) else next(filter(is_id, header.names), None)
+    site = SITE if header.has(SITE) else next(filter(names.is_id, header.names), None)
     channels, problems = _channels(header, units, units_in_row=not header.starts_with_data(time[0]))
     if header.has(VARIABLE, "value"):  # a row per pollutant, as openair's `to_narrow` gives
         flag, flag_name = _row_flag(header)
@@ -54,7 +44,7 @@ def layout(header: Header, settings: ReadSettings) -> Layout | None:
         channels.insert(0, Channel("value", meaning, (VARIABLE, flag, f"{UNIT}?"), is_named_by_row=True))
     if header.has("date", "site", "code", "source"):  # openair imports the networks' daily means
         channels = [replace(channel, hours=24) for channel in channels]
-    clock = clock_named(header.first(ZONE))
+    clock = names.clock_named(header.first(ZONE))
     if problems and (name != "openair" or not channels):
         raise InputError(problems[0])
     channels += _extra_channels(header, settings.extra_columns)
@@ -103,6 +93,9 @@ def _channels(header: Header, units: dict[str, str], units_in_row: bool) -> tupl
         statistic = key(SECOND_STATISTICS.get(variable, ""))
         second = bool(statistic) and key(rest).startswith(statistic)
         rest = key(rest).removeprefix(statistic) if second else rest
+        hours, is_alone = None, sum(own == variable for own, _ in named.values()) == 1 + (variable in flags)
+        if variable in POLLUTANTS and is_alone and not second:
+            rest, hours = names.without_filler(rest), names.hours_averaged(rest, variable)
         below = header.first(index).strip("[]()") if units_in_row else ""
         unit = rest or (units.get(variable) if is_empty(below) else below)
         by_row = not rest and variable in POLLUTANTS and _has_unit_column(header, variable)
@@ -110,11 +103,13 @@ def _channels(header: Header, units: dict[str, str], units_in_row: bool) -> tupl
         if (target := conversion(variable, unit)) is None:
             unread.append((header.names[index], variable, second, unit))
             continue
-        if (variable, target.column, second) in channels:
-            raise InputError(f"two columns hold {variable}; drop one, or choose one in a mapping")
+        if other := channels.get((variable, target.column, second)):
+            both = f"{header.names[int(other.value)]!r} and {header.names[index]!r}"
+            raise InputError(f"two columns hold {variable}, {both}; drop one, or choose one in a mapping")
         flag, flag_name = flags.get(variable, _row_flag(header))
         meaning = partial(_meaning, variable, unit, SECOND_HOURS[variable] if second else None, flag_name)
-        channels[variable, target.column, second] = Channel(index, meaning, (flag, UNIT if by_row else "?"))
+        labels = flag, UNIT if by_row else "?"
+        channels[variable, target.column, second] = Channel(index, meaning, labels, hours=hours)
     read = {(variable, second) for variable, _, second in channels}
     lacking = [(name, of, unit) for name, of, second, unit in unread if (of, second) not in read]
     problems = _complaints(lacking)
@@ -126,13 +121,13 @@ def _channels(header: Header, units: dict[str, str], units_in_row: bool) -> tupl
     return list(channels.values()), problems
 
 
-def _extra_channels(header: Header, names: tuple[str, ...]) -> list[Channel]:
-    if taken := next(filter(has_meaning, names), None):
+def _extra_channels(header: Header, extras: tuple[str, ...]) -> list[Channel]:
+    if taken := next(filter(has_meaning, extras), None):
         raise InputError(f"`extra_columns` names {taken!r}, which the plain layout reads already")
     flag, flag_name = _row_flag(header)
     return [
         Channel(at, partial(_meaning, extra_variable(name), None, None, flag_name), (flag, "?"))
-        for name in names
+        for name in extras
         if (at := header.find(name)) is not None
     ]
 
@@ -185,6 +180,7 @@ def _flag_reason(flag_name: str, flag: str) -> str:
     flag = whole(flag).lower()
     if "valid" in flag_name and re.fullmatch(r"-?\d+|[tfyn]|true|false|yes|no", flag):
         return reasons.FLAGGED if re.fullmatch(r"-\d+|0|f|n|false|no", flag) else ""
-    if _BAD.fullmatch(key(flag)):
+    if names.WORDS["bad_flag"].fullmatch(key(flag)):
         return reasons.FLAGGED
-    return "" if is_empty(flag) or _GOOD.fullmatch(flag) or flag_name == "status" else reasons.UNKNOWN_FLAG
+    is_good = is_empty(flag) or names.WORDS["good_flag"].fullmatch(flag) or flag_name == "status"
+    return "" if is_good else reasons.UNKNOWN_FLAG

@@ -9,6 +9,7 @@ import numpy as np
 
 from airspark.air.calendar import HOUR
 from airspark.air.pollutants import SPECIES
+from airspark.air.units import purpleair_correction
 from airspark.readers import reasons
 from airspark.readers.cells import Numbers, decimal_of, whole
 from airspark.readers.formats.names import by_name, variable_named
@@ -241,14 +242,4 @@ def _sensor_values(
     if (np.isfinite(own.values) & ~is_known).any():
         notes.append(f"where it has no humidity, the correction assumes {ASSUMED_HUMIDITY}%")
     percent = np.where(is_known, percent, ASSUMED_HUMIDITY)
-    return Numbers(_epa_correction(estimate, own.values, percent), own.fault)
-
-
-def _epa_correction(estimate: str, values: np.ndarray, humidity: np.ndarray) -> np.ndarray:
-    """PM2.5 as on EPA's Fire and Smoke Map, whose equation takes `cf_1` to be 1.5 times `atm` from 50 up."""
-    cf_1 = values * np.interp(values, (30, 50), (1, 1.5)) if estimate == "atm" else values
-    atm = cf_1 / 1.5
-    usual = 0.524 * cf_1 - 0.0862 * humidity + 5.75
-    smoke = 2.966 + 0.69 * atm + 0.000884 * atm**2
-    corrected = usual + (smoke - usual) * np.interp(atm, (210, 260), (0, 1))
-    return np.where(values < 0, values, np.maximum(corrected, 0))  # a code such as -999 stays one
+    return Numbers(purpleair_correction(estimate, own.values, percent), own.fault)

@@ -370,6 +370,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     prefer_installed_pyspark()
     # Otherwise py4j prints the traceback of an interrupt through the root logger.
     logging.getLogger().addHandler(logging.NullHandler())
+    logging.getLogger("SQLQueryContextLogger").disabled = True  # It prints a trace for a mistyped `where`.
     try:
         with keeping_interrupts():
             app(arguments, prog_name="airspark")

@@ -30,7 +30,7 @@ def bulletin_table(report: ReportData) -> Bulletin | None:
     rows, standard = report.warnings, report.standard
     rows = rows.assign(is_worst=rows["warn_level"] == rows["warn_level"].max())
     areas = rows.sort_values(["is_worst", "overridden"], ascending=False, kind="stable")["area"].unique()
-    listed = _with_hours(rows[rows["area"].isin(areas[:LISTED])], report)
+    listed = with_hours(rows[rows["area"].isin(areas[:LISTED])], report)
     cells: dict[str, dict[pd.Timestamp, Any]] = {area: {} for area in areas[:LISTED]}
     for row in listed.itertuples():
         cells[row.area][row.date] = row
@@ -44,7 +44,7 @@ def bulletin_table(report: ReportData) -> Bulletin | None:
     return Bulletin(table, len(areas) - len(table), advice)
 
 
-def _with_hours(rows: pd.DataFrame, report: ReportData) -> pd.DataFrame:
+def with_hours(rows: pd.DataFrame, report: ReportData) -> pd.DataFrame:
     """Adds the hours at which the mean of an area's sites is highest and lowest, in its main pollutant.
 
     They are on the local clock.

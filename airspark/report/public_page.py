@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from airspark.report import bulletin
+from airspark.report.bulletin import with_hours
 from airspark.report.data import ReportData, chips
 from airspark.report.page import render
 
@@ -21,7 +21,8 @@ def public_page(report: ReportData) -> str:
     """Each area's days in the report's language, with the areas of the worst warnings first."""
     standard, run = report.standard, report.run
     issued = pd.Timestamp(report.issue_day, tz=run.standard_time) + timedelta(hours=report.issue_hour)
-    rows = bulletin._with_hours(report.bulletin, report)
+    # Ozone and particles peak at opposite ends of the day, so the hours must be of the one that is warned of.
+    rows = with_hours(report.bulletin.assign(pollutant=report.bulletin["warn_pollutant"]), report)
     rows = rows.assign(level=standard.levels_named(rows["warn_category"]))
     worst_first = rows.sort_values(["alert", "level", "aqi"], ascending=False)["area"]
     areas: dict[str, list] = {area: [] for area in worst_first}

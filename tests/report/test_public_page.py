@@ -168,6 +168,17 @@ def test_a_town_is_found_by_name_and_follows_its_areas_override(report, visit, b
     assert seen(".place h2") == ["Town 2 Estimated"] and len(seen(".day")) == 3
 
 
+def test_the_hours_are_of_the_warned_pollutant_and_on_the_local_clock(make_report):
+    report = make_report(sites=1, hours=True)
+    hours = report.hourly
+    hours = hours.assign(forecast=hours.forecast.where(hours.pollutant == "pm25", 1000 - hours.forecast))
+    table = report.bulletin.assign(pollutant="pm25", warn_pollutant="pm10")
+    in_july = pd.Timestamp("2024-07-01") - report.main_date
+    table, hours = table.assign(date=table.date + in_july), hours.assign(time=hours.time + in_july)
+    page = public_page(replace(report, bulletin=table, hourly=hours, zones={"Town 0": "Europe/Madrid"}))
+    assert text(page).count("Least polluted around 09:00 Most polluted around 21:00") == 3
+
+
 def test_the_map_fades_where_unsure_and_paints_an_override(report):
     shapes = re.findall(r'<path class="level(\d)"(?: opacity="(.*?)")? d="M(\d+) (\d+)', public_page(report))
     # A degree of longitude is cos(40.5) of one of latitude, and north is up.

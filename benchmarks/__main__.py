@@ -21,6 +21,7 @@ NAMES = (
     "faults",
     "hours",
     "refresh",
+    "places",
     "ablation",
 )
 

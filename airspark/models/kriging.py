@@ -104,7 +104,8 @@ def _reach(positions: np.ndarray, past: np.ndarray) -> float:
     pairs = np.triu((km < 2 * _REACH_KM[1]) & (present @ present.T >= 60), 1)
     if len(np.unique(km[pairs])) < 3:
         return Variogram().reach_km
-    slope, at_zero = np.polyfit(km[pairs], np.log(np.maximum(correlation[pairs], 0.1)), 1)
+    positive = np.maximum(correlation[pairs], 0.01)
+    slope, at_zero = np.polyfit(km[pairs], np.log(positive), 1, w=positive)  # Small ones have noisy logs.
     return float(np.clip((at_zero - np.log(_USEFUL_CORRELATION)) / max(-slope, 1e-9), *_REACH_KM))
 
 

@@ -19,7 +19,8 @@ from airspark.readers.geography import read_geography
 from airspark.readers.sites import Site
 from airspark.spark.backtest import backtest_files
 
-SITES = pd.DataFrame({"site": [*"abc"], "latitude": [52.1, 52.2, 52.6], "longitude": 21.0, "area": "EPA's"})
+SITES = pd.DataFrame({"site": [*"abc"], "latitude": [52.1, 52.2, 52.6], "longitude": 21.0})
+SITES["area"] = ["EPA's", "Mine", "EPA's"]
 BOW_TIE = shapely.Polygon([(20, 52), (22, 53), (22, 52), (20, 53)])
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from copy import deepcopy
+from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -190,6 +191,8 @@ class Settings(ReadSettings):
     boundaries: Annotated[str | None, Affects.NOTHING] = None
     horizons: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(3, ge=1, le=7)
     issue_hour: Annotated[int, Affects.DAYS, Affects.TRAINING, Affects.BINDING] = Field(24, ge=1, le=24)
+    country: Annotated[str | None, Affects.TRAINING] = None
+    holidays: Annotated[dict[str, tuple[date, ...]], Affects.TRAINING] = Field(default_factory=dict)
     hourly: Annotated[bool, Affects.TRAINING] = True
     history_years: Annotated[int, Affects.TRAINING] = Field(6, ge=1, le=50)
     full_training_days: Annotated[int, Affects.NOTHING] = Field(28, ge=1, le=90)

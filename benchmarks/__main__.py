@@ -17,6 +17,7 @@ NAMES = (
     "updates",
     "accuracy",
     "alerts",
+    "holidays",
     "weather",
     "faults",
     "hours",

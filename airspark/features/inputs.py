@@ -20,6 +20,9 @@ from airspark.models.examples import root
 
 Named = Iterator[tuple[str, np.ndarray]]
 
+JUMP = (
+    "today/jump"  # the change in a pollutant that fireworks give off; only the holidays' correction takes it
+)
 SO_FAR = "hours/today so far"  # an input of the unfinished issue day alone
 _SKEWED = ("precipitation", "wind_speed")
 _CLEARING = (
@@ -74,6 +77,8 @@ class Inputs:
         yield "today/level", own.today
         yield "today/absolute", self._absolute(own.today)
         yield "today/change", _change(own.today)
+        if self.pollutant in ("pm25", "pm10", "so2"):
+            yield JUMP, _change(own.today)
         yield "today/change before", _earlier(_change(own.today), 1)
         week = Trailing(own.today).mean(7)
         yield "weeks/week", week - own.month

@@ -46,11 +46,12 @@ def reasons(
     inputs: NamedInputs,
     lift: np.ndarray,
     is_stale: np.ndarray | bool = False,
+    holiday: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
     """Set each subject's inputs to their means in turn, and name those that change the forecast most.
 
     Today's level also adds `lift`, through the anchor. It moves every forecast, so it is named only when it
-    is unusual.
+    is unusual. `holiday` has each row's occasion, and its effect.
     """
     names = inputs.names.tolist()
     subject_of = list(map(_subject, names))
@@ -68,6 +69,8 @@ def reasons(
     words[:, 0] = np.where(level > 0, "an unusually high level", "an unusually low level")
     effects[:, 0] = np.where(np.abs(level) > _UNUSUAL, effects[:, 0] + lift, 0)
     effects[np.outer(is_stale, [subject in _OF_READINGS for subject, _ in subjects]) & (effects != 0)] = 0
+    if holiday:
+        words, effects = np.column_stack([words, holiday[0]]), np.column_stack([effects, holiday[1]])
     largest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_SHOWN]
     moves, said = (np.take_along_axis(each, largest, axis=1) for each in (effects, words))
     said = said + np.array([" (down); ", " (up); "], object)[(moves > 0).astype(int)]

@@ -30,6 +30,7 @@ class Learner(ABC):
     gain: Callable[[str], float] = lambda _: 1.0
     share: float = 1.0  # of the blend, until out-of-fold errors show better
     fewest_days: int = 1  # that a correction can learn from
+    always_kept: bool = False  # a correction that guards against noise by itself
 
     @abstractmethod
     def fit(self, examples: Examples, rows: np.ndarray, seed: Seed) -> Arrays:
@@ -116,6 +117,9 @@ class Blend(NamedTuple):
         quicker = {each.name: each.simplified(self._of(each)) for each in target.learners}
         return self._replace(fitted=self.fitted | quicker)
 
+    def without(self, correction: str) -> "Blend":
+        return self._replace(fitted={name: each for name, each in self.fitted.items() if name != correction})
+
     def updated(self, target: Target, examples: Examples, earlier_rows: int, seed: Seed) -> "Blend":
         """After each learner's own step on new `examples`, towards what the corrections leave."""
         rows = examples.rows
@@ -166,7 +170,7 @@ def fit_blend(
         arrays, change = _join_folds([correction], fits, own.folds)
         corrected = level[rows] + change[:, 0]
         before, after = (own.rows.cases.mean_error(each, own.observed) for each in (level[rows], corrected))
-        if after < before:
+        if after < before or correction.always_kept:
             fitted |= arrays
             level[rows] = corrected
     return Blend(shares, fitted), level

@@ -12,7 +12,8 @@ from airspark.air.windows import last_seen
 from airspark.config import Settings
 from airspark.features.encoding import Encoder, TrainingSet
 from airspark.features.history import LOOK_BACK_DAYS, FeatureState
-from airspark.features.inputs import SO_FAR
+from airspark.features.holidays import Calendar, HolidayCorrection
+from airspark.features.inputs import JUMP, SO_FAR
 from airspark.features.outlook import SHAPE
 from airspark.models.calibration import can_stack
 from airspark.models.committee import recency, step_sizes
@@ -87,8 +88,9 @@ def day_name(horizon: int, outlook: bool = False) -> str:
     return f"day {horizon} with outlook" if outlook else f"day {horizon}"
 
 
-def day_targets(settings: Settings) -> list[DayTarget]:
-    """Those with the outlook come last, since they overrule the others."""
+def day_targets(settings: Settings, days: range) -> list[DayTarget]:
+    """For issues on `days`. Those with the outlook come last, since they overrule the others."""
+    calendar = Calendar.of(settings, days)
     return [
         DayTarget(
             name=day_name(horizon, outlook),
@@ -96,7 +98,7 @@ def day_targets(settings: Settings) -> list[DayTarget]:
             column=column,
             outlook=outlook,
             learners=day_learners(settings, horizon, outlook),
-            corrections=day_corrections(horizon, outlook),
+            corrections=day_corrections(horizon, outlook, calendar),
         )
         for outlook in (False, True)
         for column, horizon in enumerate(settings.horizon_range)
@@ -111,12 +113,16 @@ def day_learners(settings: Settings, horizon: int, outlook: bool) -> list[Learne
     ]
 
 
-def day_corrections(horizon: int, outlook: bool) -> list[Learner]:
-    return [SiteCorrection(name="sites", gain=partial(input_gain, horizon, outlook))] if outlook else []
+def day_corrections(horizon: int, outlook: bool, calendar: Calendar) -> list[Learner]:
+    sites = SiteCorrection(name="sites", gain=partial(input_gain, horizon, outlook))
+    holidays = HolidayCorrection(gain=JUMP.__eq__, calendar=calendar, horizon=horizon)
+    return [sites, holidays] if outlook else [holidays]
 
 
 def input_gain(horizon: int, outlook: bool, name: str, gain: float = 1.0) -> float:
     """A target takes the observed inputs and, if it is wanted, the outlook for its own day."""
+    if name == JUMP:
+        return 0.0
     if name.startswith("outlook"):
         if not (outlook and name.startswith(f"outlook {horizon}/")):
             return 0.0

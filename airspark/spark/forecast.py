@@ -121,7 +121,8 @@ def chances(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 def _tasks(
     days: DailyDataset, models: Mapping[str, Model], issue_days: list[int], settings: Settings
 ) -> Iterator[predict.ForecastTask]:
-    areas, targets = area_of(days.sites, settings), day_targets(settings)
+    areas = area_of(days.sites, settings)
+    targets = day_targets(settings, range(min(issue_days), max(issue_days)))
     for pollutant in days.pollutants(settings):
         model, sites = models.get(pollutant), days.summary.loc[days.summary["pollutant"] == pollutant, "site"]
         regions = model.regions if model else plan_regions(pollutant, sites.tolist(), days.grids)

@@ -13,6 +13,7 @@ from airspark.air.standards import get_standard
 from airspark.air.windows import Trailing, fill, last_seen, shift
 from airspark.config import Settings
 from airspark.features.history import LOOK_BACK_DAYS
+from airspark.features.holidays import HolidayCorrection
 from airspark.features.inputs import Inputs
 from airspark.features.reasons import reasons
 from airspark.ingest.monitors import baselines
@@ -35,6 +36,7 @@ NO_EVENT = "mlp+svm (no past event here)"
 BORROWED = "fallback: other sites' mlp+svm"
 PERSISTENCE = "fallback: persistence"
 _USUAL_SWING = 0.2  # of the square root, from day to day; counted as three days of the site's own
+_LOW_LEVEL = 0.3  # below this, a ratio of levels means little
 _LEVELLING_DAYS = 6  # persistence's errors stop growing at about this lead
 
 
@@ -156,13 +158,16 @@ def draft_forecast(task: ForecastTask) -> tuple[Draft, Queries] | None:
         chosen = np.flatnonzero(target.answers(has_outlook, can_use_outlook))
         own = rows.take(chosen)
         suffix = " with outlook" if target.outlook else " (outlook missing)" * can_use_outlook
+        level = model.blend.level(target, own)
+        occasion, effect = _holiday(target, model.blend, own, level)
         frame = active.rows(pollutant, target.days_ahead, chosen).assign(
             case=chosen,
             target=target.name,
-            level=model.blend.level(target, own),
+            level=level,
+            holiday_factor=(np.maximum(level, _LOW_LEVEL) / np.maximum(level - effect, _LOW_LEVEL)) ** 2,
             model=names[chosen] + suffix,
             beyond_training=own.cases.beyond,
-            reasons=_explain(target, model.blend, own, state),
+            reasons=_explain(target, model.blend, own, state, (occasion, effect)),
             error_correlation=np.clip(model.correlation_ratio * correlation[chosen], 0, 0.97),
         )
         frames.append(frame)
@@ -198,6 +203,8 @@ def _with_hours(
         24 * horizon + 24,
     )
     span = slice(midnight + statistic.first, midnight + statistic.known_at)
+    if midnight >= task.hours_known:  # The hourly nets have no calendar.
+        hours.values[:, :, at, midnight : midnight + 24] *= rows["holiday_factor"].to_numpy()[:, None]
     regular = DayHours(hours.values[0][:, at, span], task.hours_known - task.delay - span.start, statistic)
     latest = DayHours(hours.values[-1][:, at, span], task.hours_known - span.start, statistic)
     has_outlook = rows["target"].iloc[0] == day_name(horizon, outlook=True)
@@ -241,10 +248,29 @@ def _model_names(state: DayState, site: np.ndarray) -> np.ndarray:
     return np.append(trained, BORROWED).astype(object).take(site, mode="clip")
 
 
-def _explain(target: DayTarget, blend: Blend, rows: Rows, state: DayState) -> np.ndarray:
-    learners, quick = (*target.learners, *target.corrections), blend.simplified(target)
+def _holiday(target: DayTarget, blend: Blend, rows: Rows, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's occasion, and how far that has moved its `level`."""
+    occasions = next(each for each in target.corrections if isinstance(each, HolidayCorrection)).occasions(
+        rows
+    )
+    if not occasions.any():
+        return occasions, np.zeros(len(level))
+    return occasions, level - blend.without(HolidayCorrection.name).level(target, rows)
+
+
+def _explain(
+    target: DayTarget, blend: Blend, rows: Rows, state: DayState, holiday: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    learners, quick = (
+        (*target.learners, *target.corrections),
+        blend.without(HolidayCorrection.name).simplified(target),
+    )
     taken = np.array([any(each.gain(name) for each in learners) for name in rows.names.tolist()])
     inputs, lift = state.encoder.inputs.take(taken), rows.cases.anchor - state.encoder.usual_anchor
     return reasons(
-        lambda x: quick.level(target, Rows(x, inputs.names, rows.cases)), rows.x[:, taken], inputs, lift
+        lambda x: quick.level(target, Rows(x, inputs.names, rows.cases)),
+        rows.x[:, taken],
+        inputs,
+        lift,
+        holiday=holiday,
     )

@@ -62,7 +62,8 @@ def train(
     kept = {each.digest: (each, model.folder) for model in previous for each in model.regions if each.digest}
     trained = {name: kept[region.digest] for name, region in planned.items() if region.digest in kept}
     with scratch_in(days.grids.folder) as scratch:
-        targets = *day_targets(settings), *hour_targets(settings)
+        history = range(issue_day - settings.history_years * YEAR, issue_day)
+        targets = *day_targets(settings, history), *hour_targets(settings)
         context = TrainContext(days.grids, settings, targets, issue_day, folder, scratch)
         if fresh := [region for name, region in planned.items() if name not in trained]:
             trained |= {region.name: (region, folder) for region in _train_in_full(cluster(), context, fresh)}

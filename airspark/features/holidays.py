@@ -46,9 +46,6 @@ class Calendar(NamedTuple):
                 fireworks.add(day)
         return cls(names, frozenset({*days_off, *named}), frozenset(fireworks))
 
-    def is_weekday_off(self, day: int) -> bool:
-        return day in self.days_off and to_date(day).weekday() < 5
-
 
 def _public_holidays(settings: Settings, years: range) -> tuple[dict[int, str], list[int]]:
     """Each holiday's name on its own date, and every day off, such as the Monday that stands in for one."""
@@ -132,16 +129,14 @@ class HolidayCorrection(Learner):
 
     def _kind(self, issue_day: int) -> int:
         """Numbers whether the roads are quieter than usual today, on the day forecast, or on both."""
-        return 2 * self.calendar.is_weekday_off(issue_day) + self.calendar.is_weekday_off(
-            issue_day + self.horizon
-        )
+        days = issue_day, issue_day + self.horizon
+        today, ahead = (day in self.calendar.days_off and to_date(day).weekday() < 5 for day in days)
+        return 2 * today + ahead
 
     def _effect(self, fitted: Arrays, day: int) -> float:
         """What days of this kind do in general, and what this occasion adds."""
-        if not (occasion := self.occasion(day)):
-            return 0.0
-        other_years = np.abs(fitted["day"] - day) > _SAME_YEAR
-        if not other_years.any():
+        occasion, other_years = self.occasion(day), np.abs(fitted["day"] - day) > _SAME_YEAR
+        if not (occasion and other_years.any()):
             return 0.0
         errors, kinds, occasions = (fitted[name][other_years] for name in ("error", "kind", "occasion"))
         noise = 1.48 * np.median(np.abs(errors))  # a standard deviation that the festivals do not inflate

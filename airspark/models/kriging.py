@@ -1,6 +1,6 @@
 """Ordinary kriging between monitors. Positions are rows of latitude and longitude, and values are logs."""
 
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -37,41 +37,29 @@ class Variogram(NamedTuple):
         return (1 - self.nugget) * np.exp(-km / self.range_km) + self.nugget * local
 
 
-class Neighbours(NamedTuple):
-    """Each place's nearest sites, the nearest first."""
+class Kriging:
+    """Each place's nearest `sites`, their `km` and `weights`, and its `variance`. `skip` are left out."""
 
-    sites: np.ndarray  # [places, neighbours]
-    km: np.ndarray  # from the place
-    between_km: np.ndarray  # [places, neighbours, neighbours]
-
-    @classmethod
-    def of(cls, places: np.ndarray, sites: np.ndarray, skip: int = 0) -> "Neighbours":
-        """`skip` of the nearest are left out."""
+    def __init__(self, variogram: Variogram, places: np.ndarray, sites: np.ndarray, skip: int = 0) -> None:
         origins, targets = _in_space(places), _in_space(sites)
-        km, nearest = KDTree(targets).query(origins, range(skip + 1, min(skip + NEIGHBOURS, len(sites)) + 1))
-        offsets = targets[nearest] - origins[:, None]
-        squared = km[:, :, None] ** 2 + km[:, None] ** 2 - 2 * offsets @ offsets.transpose(0, 2, 1)
-        return cls(nearest, km, np.sqrt(np.maximum(squared, 0), dtype=np.float32))
-
-    def weights(self, variogram: Variogram) -> tuple[np.ndarray, np.ndarray]:
-        """The neighbours' weights, and each place's kriging variance."""
-        # The small ridge lets two monitors share a position.
-        among = variogram.covariance(self.between_km) + 1e-4 * np.eye(self.km.shape[1])
-        to_place = variogram.covariance(self.km)
-        solved = np.linalg.solve(among, np.stack([to_place, np.ones_like(to_place)], axis=2))
+        ranks = range(skip + 1, min(skip + NEIGHBOURS, len(sites)) + 1)
+        self.km, self.sites = KDTree(targets).query(origins, ranks)
+        offsets = targets[self.sites] - origins[:, None]
+        squared = self.km[:, :, None] ** 2 + self.km[:, None] ** 2 - 2 * offsets @ offsets.transpose(0, 2, 1)
+        among = variogram.covariance(np.sqrt(np.maximum(squared, 0), dtype=np.float32))
+        to_place, ridge = variogram.covariance(self.km), 1e-4 * np.eye(len(ranks))  # for sites that coincide
+        solved = np.linalg.solve(among + ridge, np.stack([to_place, np.ones_like(to_place)], axis=2))
         simple, of_mean = solved[..., 0], solved[..., 1]
         missing = 1 - simple.sum(axis=1)
         multiplier = missing / of_mean.sum(axis=1)
-        variance = 1 - (simple * to_place).sum(axis=1) + missing * multiplier
+        self.variance = np.maximum(1 - (simple * to_place).sum(axis=1) + missing * multiplier, 0)
         # With no negative weight, a place stays within the range of its monitors.
-        weights = np.maximum(simple + multiplier[:, None] * of_mean, 0)
-        return weights / weights.sum(axis=1, keepdims=True), np.maximum(variance, 0)
+        self.weights = np.maximum(simple + multiplier[:, None] * of_mean, 0)
 
-
-def weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`[places, columns]`: the mean of `values[places, neighbours, columns]`, without their gaps."""
-    rows = weights[:, None]
-    return ratio(rows @ fill(values, 0), rows @ ~np.isnan(values))[:, 0]
+    def estimate(self, values: np.ndarray) -> np.ndarray:
+        """`[places, columns]`, from `values[sites, columns]` without their gaps."""
+        weights, near = self.weights[:, None], values[self.sites]
+        return ratio(weights @ fill(near, 0), weights @ ~np.isnan(near))[:, 0]
 
 
 def learn_variogram(positions: np.ndarray, past: np.ndarray) -> Variogram:
@@ -81,18 +69,14 @@ def learn_variogram(positions: np.ndarray, past: np.ndarray) -> Variogram:
     if len(positions) < 3:
         return Variogram()
     left_out = slice(None, None, len(positions) // _MOST_LEFT_OUT + 1)
-    neighbours = Neighbours.of(positions[left_out], positions, skip=1)
     by_day = pd.DataFrame(past.T)
     smooth = by_day.ewm(alpha=_SMOOTHING).mean().where(by_day.ffill(limit=7).notna()).to_numpy().T
-    around = smooth[neighbours.sites]
-
-    def misses(variogram: Variogram) -> np.ndarray:
-        return weighted(neighbours.weights(variogram)[0], around) - smooth[left_out]
-
-    others = (Variogram(*each) for each in product(_RANGES_KM, _NUGGETS))
-    best = min([Variogram(), *others], key=lambda each: np.nansum(np.abs(misses(each))))
-    squared, prior = misses(best) ** 2, _PRIOR_SITE_DAYS * best.nugget
-    variance = neighbours.weights(best)[1] @ (~np.isnan(squared)).sum(axis=1)
+    candidates = starmap(Variogram, product(_RANGES_KM, _NUGGETS))
+    krigings = {each: Kriging(each, positions[left_out], positions, skip=1) for each in candidates}
+    misses = {each: kriging.estimate(smooth) - smooth[left_out] for each, kriging in krigings.items()}
+    best = min(misses, key=lambda each: np.nansum(np.abs(misses[each])))
+    squared, prior = misses[best] ** 2, _PRIOR_SITE_DAYS * best.nugget
+    variance = krigings[best].variance @ (~np.isnan(squared)).sum(axis=1)
     error = (_NOT_IN_INTERVAL * np.nansum(squared) + prior * best.error) / (variance + prior)
     return best._replace(error=error, reach_km=_reach(positions[left_out], past[left_out]))
 

@@ -77,13 +77,10 @@ def gather(
 
 def _with_places(job: Job, days: DailyDataset, report: ReportData, files: Files) -> ReportData:
     """Adds to `files` too. Those of an earlier run are emptied, so that they cannot pass for today's."""
-    from airspark.spark import places
+    from airspark.spark import places  # which is slow to import
 
-    between, rows, standard = (
-        places.Interpolator(job.mapper, days, job.settings),
-        report.forecast,
-        report.standard,
-    )
+    rows, standard = report.forecast, report.standard
+    between = places.Interpolator(job.mapper, days, job.settings)
     surface, table = between.surface(rows), pd.DataFrame(columns=places.COLUMNS)
     for table in between.at_places(rows):
         keep_table(job.transaction, "places", table[places.COLUMNS])

@@ -16,7 +16,7 @@ from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.ingest.dataset import DailyDataset
 from airspark.models.distribution import INTERVAL, SUREST, logit
-from airspark.models.kriging import Neighbours, Variogram, learn_variogram, weighted
+from airspark.models.kriging import Kriging, Variogram, learn_variogram
 from airspark.publish.bulletin import bulletin, highest
 from airspark.readers.geography import POSITION, points
 from airspark.spark.predict import DECIMALS
@@ -62,7 +62,10 @@ class Interpolator:
     def surface(self, rows: pd.DataFrame) -> pd.DataFrame:
         """One issue's worst categories as polygons: date, horizon, category, sure and geometry."""
         rows = rows[rows["site"].isin(self._days.background)]
-        region = _region(rows, self._days.boundaries)
+        hull, areas = shapely.multipoints(points(rows)).convex_hull, self._days.boundaries
+        # In degrees: the areas that are near enough to matter, or else a margin around the sites.
+        near = hull.buffer(5 if len(areas) else 0.1 + hull.length / 15)
+        region = near & shapely.union_all(areas) if len(areas) else near
         if region.is_empty:
             return pd.DataFrame()
         cells, size = _cells(region)
@@ -106,19 +109,18 @@ def _krige(task: tuple[_Field, pd.DataFrame]) -> pd.DataFrame:
     field, places = task
     sites, days = (field.rows.drop_duplicates(key).sort_values(key) for key in ("site", "horizon"))
     amounts = field.rows.pivot(index="site", columns="horizon", values=_AMOUNTS).to_numpy(float)
-    neighbours = Neighbours.of(places.to_numpy(), sites[POSITION].to_numpy())
-    weights, variance = neighbours.weights(field.variogram)
-    logs = weighted(weights, np.log(amounts + field.offset)[neighbours.sites])
+    kriging = Kriging(field.variogram, places.to_numpy(), sites[POSITION].to_numpy())
+    logs = kriging.estimate(np.log(amounts + field.offset))
     place, day = np.divmod(np.arange(len(places) * len(days)), len(days))
-    km, reach = neighbours.km[place, 0], field.variogram.reach_km
+    km, reach = kriging.km[place, 0], field.variogram.reach_km
     logs = np.where(km <= reach, np.reshape(np.hsplit(logs, len(_AMOUNTS)), (len(_AMOUNTS), -1)), np.nan)
     too_far = f"too far from a monitor: beyond {reach:.0f} km a forecast does not beat climatology"
     rows = days[_SHARED].iloc[day].set_axis(places.index[place])
-    return _described(rows, logs, field.variogram.error * variance[place], field).assign(
+    return _described(rows, logs, field.variogram.error * kriging.variance[place], field).assign(
         nearest_km=km.round(1),
         reason=np.array([too_far, ""], object)[(km <= reach).astype(int)],
         sure=_SURE[np.digitize(km, [reach / 3, reach * 2 / 3])],
-        **{name: sites[name].to_numpy()[neighbours.sites[place, 0]] for name in ("site", "age", "late")},
+        **{name: sites[name].to_numpy()[kriging.sites[place, 0]] for name in ("site", "age", "late")},
     )
 
 
@@ -166,14 +168,6 @@ def estimated_bulletin(rows: pd.DataFrame, monitored: pd.Series, standard: Stand
     group = rows.groupby(["area", "horizon", "pollutant"]).ngroup().to_numpy()
     rows = rows.iloc[highest(group, rows["alert"], rows["forecast"])]
     return bulletin(rows, standard).assign(site="", sites=0, late_sites=0, estimated=True)
-
-
-def _region(sites: pd.DataFrame, boundaries: pd.Series) -> shapely.Geometry:
-    """What the surface covers: the areas within some degrees of the sites, or else all around them."""
-    hull = shapely.multipoints(points(sites)).convex_hull
-    if boundaries.empty:
-        return hull.buffer(0.1 + hull.length / 15)
-    return shapely.union_all(boundaries) & hull.buffer(5)
 
 
 def _cells(region: shapely.Geometry) -> tuple[pd.DataFrame, float]:

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from airspark.config import load_settings
 from airspark.errors import InputError
 from airspark.ingest.clock import Period
-from airspark.models.kriging import Neighbours, Variogram, _in_space, learn_variogram
+from airspark.models.kriging import Kriging, Variogram, _in_space, learn_variogram
 from airspark.operations.export import open_table
 from airspark.readers.geography import read_geography
 from airspark.readers.sites import Site
@@ -49,12 +49,11 @@ def test_kriging_is_a_gaussian_process_with_an_unknown_mean():
     process = GaussianProcessRegressor(kernel + ConstantKernel(1e5), optimizer=None)
     values = np.array([1.0, 2.0, 4.0])
     mean, deviation = process.fit(_in_space(sites), values).predict(_in_space(places), return_std=True)
-    neighbours = Neighbours.of(places, sites)
-    weights, variance = neighbours.weights(Variogram(500, 0.35))
-    np.testing.assert_allclose((weights * values[neighbours.sites]).sum(axis=1), mean, atol=2e-3)
-    np.testing.assert_allclose(variance, deviation**2, atol=2e-3)
+    kriging = Kriging(Variogram(500, 0.35), places, sites)
+    np.testing.assert_allclose(kriging.estimate(values[:, None])[:, 0], mean, atol=2e-3)
+    np.testing.assert_allclose(kriging.variance, deviation**2, atol=2e-3)
     km = 6371 * haversine_distances(np.radians(places), np.radians(sites))
-    np.testing.assert_allclose(neighbours.km, np.sort(km), atol=0.01)
+    np.testing.assert_allclose(kriging.km, np.sort(km), atol=0.01)
 
 
 def test_a_network_teaches_its_own_nugget_error_and_reach():

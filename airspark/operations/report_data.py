@@ -89,6 +89,7 @@ def _with_places(job: Job, days: DailyDataset, report: ReportData, files: Files)
     if job.settings.places or "places.csv" in job.manifest.copies:
         files["places.csv"] = csv_bytes(table[places.COLUMNS])
     files["surface.geojson"] = places.surface_geojson(surface, standard)
+    surface = surface.assign(category=surface.get("warn_category"))  # The pages show the warnings.
     return replace(report, surface=surface, outlines=between.outlines())
 
 

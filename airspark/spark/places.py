@@ -60,7 +60,7 @@ class Interpolator:
             yield self._kriged(own, self._days.places)
 
     def surface(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """One issue's worst categories as polygons: date, horizon, category, sure and geometry."""
+        """One issue's polygons: date, horizon, category, warn_category, sure, geometry."""
         rows = rows[rows["site"].isin(self._days.background)]
         hull, areas = shapely.multipoints(points(rows)).convex_hull, self._days.boundaries
         # In degrees: the areas that are near enough to matter, or else a margin around the sites.
@@ -70,10 +70,12 @@ class Interpolator:
             return pd.DataFrame()
         cells, size = _cells(region)
         worst = _worst_pollutant(self._kriged(rows, cells), self._standard)
-        groups = worst[worst["category"] != ""].groupby(["date", "horizon", "category", "sure"])
+        groups = worst[worst["category"] != ""].groupby(
+            ["date", "horizon", "category", "warn_category", "sure"]
+        )
         shapes = groups["box"].agg(shapely.coverage_union_all)
         # Simplifying a day's polygons together takes the steps out of their edges, and leaves no gaps.
-        shapes = shapes.groupby("date").transform(lambda day: shapely.coverage_simplify(day.to_numpy(), size))
+        shapes = shapes.groupby("date").transform(lambda day: shapely.coverage_simplify([*day], 1.5 * size))
         return _as_geojson(shapely.intersection(shapes, region.simplify(size / 10)))
 
     def outlines(self) -> pd.DataFrame:
@@ -175,10 +177,10 @@ def _cells(region: shapely.Geometry) -> tuple[pd.DataFrame, float]:
     west, south, east, north = region.bounds
     narrowing = np.cos(np.radians(south + north) / 2)
     size = max((east - west) * narrowing, north - south) / _CELLS
-    steps = size * np.arange(-1, _CELLS + 2)
+    steps = size * np.arange(-2, _CELLS + 3)
     x, y = np.meshgrid(west + steps / narrowing, south + steps)
     boxes = shapely.box(x[:-1, :-1], y[:-1, :-1], x[1:, 1:], y[1:, 1:]).ravel()
-    boxes = boxes[shapely.STRtree(boxes).query(region.buffer(size), "intersects")]
+    boxes = boxes[shapely.STRtree(boxes).query(region.buffer(2 * size), "intersects")]
     longitude, latitude = shapely.get_coordinates(shapely.centroid(boxes)).T
     return pd.DataFrame({"box": boxes, "latitude": latitude, "longitude": longitude}), size
 
@@ -191,10 +193,10 @@ def _as_geojson(shapes: pd.Series) -> pd.DataFrame:
 
 
 def surface_geojson(surface: pd.DataFrame, standard: Standard) -> bytes:
-    """surface.geojson: a feature for each date, category and degree of sureness."""
+    """surface.geojson: a feature for each row of `surface`, in the colour of its warning."""
     colours, features = {each.name: each.colour for each in standard.categories}, []
     for row in surface.to_dict("records"):
         geometry = json.loads(row.pop("geometry"))
-        properties = row | {"date": f"{row['date']:%Y-%m-%d}", "colour": colours[row["category"]]}
+        properties = row | {"date": f"{row['date']:%Y-%m-%d}", "colour": colours[row["warn_category"]]}
         features.append({"type": "Feature", "geometry": geometry, "properties": properties})
     return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":")).encode()

@@ -1,47 +1,25 @@
 """The bulletin as the page opens on it: a row for each area, with a cell for each day."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from airspark.air.standards import Category
 from airspark.report.data import NO_AREA, ReportData, clock_times
 
 LISTED = 1000  # bulletin.csv has them all
 _FEWEST_HOURS = 2
 
 
-class AreaRow(NamedTuple):
-    area: str  # as in the forecast's rows, so empty for the sites that have none
-    name: str
-    cells: dict[pd.Timestamp, Any]
-
-
-class Bulletin(NamedTuple):
-    areas: list[AreaRow]
-    left_out: int
-    advice: list[tuple[int, Category]]  # for each level that is warned of, worst first
-
-
-def bulletin_table(report: ReportData) -> Bulletin | None:
-    """The areas with the worst warning come first, then those that a forecaster has changed."""
+def bulletin_table(report: ReportData) -> dict[str, dict[pd.Timestamp, Any]]:
+    """Each area's row for each day. The worst warning's areas come first, then those with an override."""
     if report.bulletin.empty:
-        return None
-    rows, standard = report.warnings, report.standard
-    rows = rows.assign(is_worst=rows["warn_level"] == rows["warn_level"].max())
+        return {}
+    rows = report.warnings.assign(is_worst=lambda rows: rows["warn_level"] == rows["warn_level"].max())
     areas = rows.sort_values(["is_worst", "overridden"], ascending=False, kind="stable")["area"].unique()
-    listed = with_hours(rows[rows["area"].isin(areas[:LISTED])], report)
-    cells: dict[str, dict[pd.Timestamp, Any]] = {area: {} for area in areas[:LISTED]}
-    for row in listed.itertuples():
-        cells[row.area][row.date] = row
-    unnamed = "All sites" if len(areas) == 1 else "Sites in no area"
-    table = [
-        AreaRow("", unnamed, days) if area == NO_AREA else AreaRow(area, area, days)
-        for area, days in cells.items()
-    ]
-    warned = sorted(set(listed["warn_level"]) - {-1}, reverse=True)
-    advice = [(level, standard.categories[level]) for level in warned if standard.categories[level].advice]
-    return Bulletin(table, len(areas) - len(table), advice)
+    table: dict[str, dict[pd.Timestamp, Any]] = {area: {} for area in areas[:LISTED]}
+    for row in with_hours(rows[rows["area"].isin(table)], report).itertuples():
+        table[row.area][row.date] = row
+    return table
 
 
 def with_hours(rows: pd.DataFrame, report: ReportData) -> pd.DataFrame:

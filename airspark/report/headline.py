@@ -86,7 +86,10 @@ def _worst_warning(warnings: pd.DataFrame) -> str:
         if len(areas) > _AREAS_NAMED:
             areas[_AREAS_NAMED - 1 :] = [words.count(len(areas) - _AREAS_NAMED + 1, "more area")]
         days = [words.day(date) for date in sorted(set(rows["date"]))]
-        sentences.append(f"{words.pollutant(pollutant)} in {words.listed(areas)}, on {words.listed(days)}.")
+        # Each of several areas may have it on a day of its own.
+        is_span = len(areas) > 1 and len(days) > 1
+        when = f"between {days[0]} and {days[-1]}" if is_span else f"on {words.listed(days)}"
+        sentences.append(f"{words.pollutant(pollutant)} in {words.listed(areas)}, {when}.")
     return " ".join(sentences)
 
 
@@ -95,8 +98,9 @@ def _alerts(warnings: pd.DataFrame) -> str:
     if alerts.empty:
         return f"No alerts through {words.day(warnings['date'].max())}."
     days = [words.day(date) for date in sorted(set(alerts["date"]))]
-    areas = f"{alerts['area'].nunique():,} of {words.count(warnings['area'].nunique(), 'area')}"
-    return f"Alerts on {words.listed(days)}, in {areas}."
+    areas = warnings["area"].nunique()
+    where = f", in {alerts['area'].nunique():,} of {areas:,} areas" if areas > 1 else ""
+    return f"Alerts on {words.listed(days)}{where}."
 
 
 def _where(rows: pd.DataFrame, flag: str) -> str:

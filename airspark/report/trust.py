@@ -1,7 +1,7 @@
 """The evidence for trusting the forecast."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,16 +33,8 @@ def trust_in(report: ReportData, pollutant: str) -> Trust:
     return Trust(math.nan, "no model")
 
 
-class Period(NamedTuple):
-    """Next-day forecasts beside persistence's, over some days."""
-
-    mae: float
-    persistence_mae: float
-    alerts: AlertRecord | None
-
-
-def track_record(report: ReportData, pollutant: str) -> dict[int, Period]:
-    """By the number of days, up to the last that is verified. 0 stands for the held-out training days."""
+def track_record(report: ReportData, pollutant: str) -> dict[int, tuple[Any, AlertRecord | None]]:
+    """Next-day scores and alerts, by the number of days that they span. 0 stands for those of training."""
     verified = report.verified
     own = verified[verified["pollutant"] == pollutant]
     days_back = (verified["date"].max() - own["date"]).dt.days
@@ -50,11 +42,7 @@ def track_record(report: ReportData, pollutant: str) -> dict[int, Period]:
     for days in (1, 7, RECENT_DAYS):
         if len(rows := own[days_back < days]):
             periods[days] = beside_persistence(scores(tally(rows.assign(site="")), ["overall"])).iloc[0]
-    return {
-        days: Period(each.mae, each.persistence_mae, AlertRecord.of(each))
-        for days, each in periods.items()
-        if each is not None
-    }
+    return {days: (each, AlertRecord.of(each)) for days, each in periods.items() if each is not None}
 
 
 def _has_enough(report: ReportData, pollutant: str) -> bool:

@@ -30,7 +30,8 @@ def spelled(message: str) -> str:
 
 
 def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    comma = "; " if any("," in item for item in items) else ", "
+    return " and ".join(filter(None, [comma.join(items[:-1]), items[-1]]))
 
 
 def rounded(values: ArrayLike, digits: int = 3) -> np.ndarray:

@@ -67,7 +67,7 @@ def check_bulletin(page, bulletin):
 
 
 def check_scores(page, scores):
-    month, filed = table_rows(part(page, "trust"))[1][3], scores.query("by == 'horizon' and horizon == 1")
+    month, filed = table_rows(part(page, "trust"))[1][-2], scores.query("by == 'horizon' and horizon == 1")
     ours, theirs = (filed[filed.method == method].iloc[0] for method in ("forecast", "persistence"))
     assert (
         f"with {ours.false_alarms:.0f} false alarm" in month

@@ -125,7 +125,8 @@ def test_the_first_screen_has_the_worst_warning_its_areas_and_the_data_s_age(pag
     show(replace(report, run=replace(report.run, warnings=[f"Trouble {n}. " * 20 for n in range(4)])), width)
     assert page.find(".category").text == "Hazardous"
     assert (
-        page.find(".where").text == f"PM2.5 in Town 6 and Town 9, on {day(report, 2)} and {day(report, 3)}."
+        page.find(".where").text
+        == f"PM2.5 in Town 6 and Town 9, between {day(report, 2)} and {day(report, 3)}."
     )
     assert all(box["bottom"] < 450 for box in page.boxes(".where, #age"))
     assert page.texts(".bulletin tbody th")[:4] == ["Town 6", "Town 9", "Town 3", "Town 0"]
@@ -148,9 +149,9 @@ def test_an_override_to_good_reaches_the_headline_the_bulletin_the_table_and_the
     assert page.find("#alerts").text == (
         f"No alerts through {day(report, 3)}. A forecaster has changed the bulletin for 1 area."
     )
-    cell = page.rows(".bulletin")[0][day(report, 1)]
+    cell = page.rows(".bulletin")[1][day(report, 1)]
     assert cell.startswith("Good") and f"Set by A. Ruiz: {SCRIPT}\nThe model: Unhealthy, AQI" in cell
-    assert set(page.texts("#table .chip")[0].split()) >= {"Good"} and not page.texts(".alerting, #map .alert")
+    assert not page.texts(".alerting, #map .alert")
     assert {title.split(", ")[1] for title in page.texts("#map title")} == {"Good"}
     assert "Good\nSet by A. Ruiz. The model: Unhealthy" in [row["Warning"] for row in page.rows("#table")]
 
@@ -411,7 +412,7 @@ def test_a_warning_worse_than_the_central_forecast_leads_and_sorts(page, show, m
     central = "Central forecast: Moderate, AQI 90"
     cell = page.rows(".bulletin")[0][day(report, 1)]
     assert cell.startswith("Unhealthy\n") and central in cell
-    assert page.rows("#table")[0]["Warning"].splitlines() == ["Unhealthy Alert", central]
+    assert page.listed[0] == "Station 1" and central in page.rows("#site-days")[0]["Warning"]
     assert page.texts("#map title")[-1] == "Station 1: PM2.5, Unhealthy"
 
 

@@ -42,7 +42,7 @@ def test_a_calm_fresh_report_has_no_banner_and_says_so(make_report):
 def test_an_alert_on_a_later_day_leads_the_bulletin_and_reaches_the_headline(make_report):
     report = make_report(sites=60, alerts=[("059", "pm10", 3, 200)])
     top = headline(report)
-    assert bulletin_table(report).areas[0].name == "Town 19"
+    assert next(iter(bulletin_table(report))) == "Town 19"
     assert top.alerts == f"Alerts on {words.day(top.dates[2])}, in 1 of 20 areas."
 
 

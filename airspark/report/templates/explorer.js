@@ -32,7 +32,7 @@ function explore(data) {
   const placed = series.filter(isPlaced), areas = data.series.area.texts.filter(Boolean).sort(compareNames);
   const dayColumns = startTable($("#site-days"), DAY_COLUMNS, rows), columns = startTable($("#table"), SITE_COLUMNS, rows, sortButton);
   // `state` has the filters, `site` and `chart` (the chosen site and its pollutant), and `view` once the map is moved.
-  let state, matches, listed, view, chosen, lastGesture, shown = PAGE, order = { column: WARNING, sign: -1 };
+  let state, matches, listed, view, chosen, lastGesture, shown = PAGE, order = { column: BRIEF_WARNING, sign: -1 };
   for (const shape of data.surface) shape.colour = data.categories.find(each => each.name === shape.category).colour;
   const corners = data.outlines.flatMap(shape => ringsOf(shape.geometry).flat()).map(([longitude, latitude]) => ({ longitude, latitude }));
 

@@ -1,6 +1,6 @@
 // A map with no background. A view is { latitude, longitude, scale }: its centre, and pixels per degree north.
 const WIDTH = 460, HEIGHT = 360, KM_PER_DEGREE = 111.2;
-const CROWD = 1500, MOST_LABELS = 18, SITES_NAMED = 40;
+const CROWD = 1500, MOST_LABELS = 14, SITES_NAMED = 40;
 
 const isPlaced = series => series.latitude !== null && series.longitude !== null;
 

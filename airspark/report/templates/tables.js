@@ -1,13 +1,14 @@
 // The columns of the table of sites, and of the chosen site's days. `key` sorts; `show` defaults to it.
-function warningOf(row) {
+function warningOf(row, isBrief = false) {
   const chip = make("span", row.warning.name, `chip level${row.warn_level}`), isCentral = row.warn_level === row.level;
   if (isCentral && row.index) chip.append(" ", make("span", row.index, "index"));
-  const note = row.override || (isCentral ? "" : `Central forecast: ${[row.category.name, row.index].filter(Boolean).join(", ")}`);
+  const note = row.override || (isCentral || isBrief ? "" : `Central forecast: ${[row.category.name, row.index].filter(Boolean).join(", ")}`);
   return [chip, ...row.alert ? [" ", make("b", "Alert", "alerting")] : [], ...note ? [make("small", note)] : []];
 }
 
 // Rows come ranked by their warning.
 const WARNING = { title: "Warning", key: row => -row.rank, show: warningOf };
+const BRIEF_WARNING = { ...WARNING, show: row => warningOf(row, true) };
 const CHANCE = { title: "Chance", key: row => row.probability, show: row => chance(row.probability), numeric: true };
 const AMOUNT = { title: "Forecast", key: row => row.forecast, show: row => `${number(row.forecast)} ${row.series.unit}`, numeric: true };
 const caveatOf = row => row.caveat ? [make("div", make("mark", row.caveat))] : [];
@@ -16,7 +17,7 @@ const siteOf = row => [make("button", row.series.name), make("small", row.series
 const SITE_COLUMNS = [
   { title: "Site", key: row => row.series.name, show: siteOf, textual: true },
   { title: "Pollutant", key: row => row.series.pollutant, textual: true },
-  WARNING, CHANCE, AMOUNT,
+  BRIEF_WARNING, CHANCE, AMOUNT,
 ];
 const DAY_COLUMNS = [
   { title: "Day", key: row => row.label },

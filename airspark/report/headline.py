@@ -49,7 +49,7 @@ class Headline(NamedTuple):
 
 def headline(report: ReportData) -> Headline:
     rows, until = report.rows, report.data_until
-    warnings = report.warnings if len(report.bulletin) else None
+    warnings = report.warnings if len(rows) and len(report.bulletin) else None
     return Headline(
         level=-1 if warnings is None else warnings["warn_level"].max(),
         where="No forecast: no site has recent readings." if warnings is None else _worst_warning(warnings),

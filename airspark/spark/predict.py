@@ -148,7 +148,7 @@ def draft_forecast(task: ForecastTask) -> tuple[Draft, Queries] | None:
     rows = state.encoder.rows(inputs, active.cells)
     has_outlook = state.encoder.has_outlook(inputs, active.cells, horizons)
     state.encoder.clear_stand_ins(rows.x, has_outlook, horizons)
-    names = _model_names(state, rows.cases.site)
+    names, is_stale = _model_names(state, rows.cases.site), active.described["age"].to_numpy() > 0
     correlation = state.features.correlation_within(task.areas)[rows.cases.site]
     frames = []
     for target in task.targets:
@@ -167,7 +167,7 @@ def draft_forecast(task: ForecastTask) -> tuple[Draft, Queries] | None:
             holiday_factor=(np.maximum(level, _LOW_LEVEL) / np.maximum(level - effect, _LOW_LEVEL)) ** 2,
             model=names[chosen] + suffix,
             beyond_training=own.cases.beyond,
-            reasons=_explain(target, model.blend, own, state, (occasion, effect)),
+            reasons=_explain(target, model.blend, own, state, is_stale[chosen], (occasion, effect)),
             error_correlation=np.clip(model.correlation_ratio * correlation[chosen], 0, 0.97),
         )
         frames.append(frame)
@@ -259,7 +259,12 @@ def _holiday(target: DayTarget, blend: Blend, rows: Rows, level: np.ndarray) -> 
 
 
 def _explain(
-    target: DayTarget, blend: Blend, rows: Rows, state: DayState, holiday: tuple[np.ndarray, np.ndarray]
+    target: DayTarget,
+    blend: Blend,
+    rows: Rows,
+    state: DayState,
+    is_stale: np.ndarray,
+    holiday: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
     learners, quick = (
         (*target.learners, *target.corrections),
@@ -272,5 +277,6 @@ def _explain(
         rows.x[:, taken],
         inputs,
         lift,
-        holiday=holiday,
+        is_stale,
+        holiday,
     )

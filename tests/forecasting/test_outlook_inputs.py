@@ -122,3 +122,16 @@ def test_reasons_name_the_weather_as_a_forecaster_would(name, value, weight, exp
     inputs = NamedInputs(np.array([name]), Scaler(np.zeros(1), np.ones(1)))
     x = np.array([[value]], np.float32)
     assert reasons(lambda rows: weight * rows[:, 0], x, inputs, np.zeros(1)) == [expected]
+
+
+def test_reasons_leave_out_an_ordinary_level_and_the_readings_that_a_stale_site_lacks():
+    names = np.array(["today/level", "hours/level", "season/sine"])
+    inputs = NamedInputs(names, Scaler(np.zeros(3), np.ones(3)))
+    x = np.array([[1.5, 1, 0.5], [3, 1, 0.5], [3, 1, 0.5]], np.float32)
+    assert list(
+        reasons(lambda rows: rows.sum(axis=1), x, inputs, np.zeros(3), np.array([0, 0, 1], bool))
+    ) == [
+        "the last hours (up); season (up)",
+        "an unusually high level (up); the last hours (up); season (up)",
+        "season (up)",
+    ]

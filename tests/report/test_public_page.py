@@ -182,7 +182,7 @@ def test_the_hours_are_of_the_warned_pollutant_and_on_the_local_clock(make_repor
 def test_the_map_fades_where_unsure_and_paints_an_override(report):
     shapes = re.findall(r'<path class="level(\d)"(?: opacity="(.*?)")? d="M(\d+) (\d+)', public_page(report))
     # A degree of longitude is cos(40.5) of one of latitude, and north is up.
-    assert shapes == [("0", "0.85", "0", "658"), ("0", "0.26", "500", "658"), ("5", "", "0", "658")]
+    assert shapes == [("0", "0.7", "0", "658"), ("0", "0.21", "500", "658"), ("5", "", "0", "658")]
 
 
 def test_a_page_says_that_it_is_out_of_date_by_the_readers_clock_or_from_the_start(report, visit):

@@ -38,7 +38,7 @@ Omission = Literal[
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_OPTION = re.compile(r"(?i)password|pwd|secret|token|credential|(access|account|api|private)[._]?key")
 _SECRET_IN_URL = re.compile(r"(?i)(?:(?:password|pwd|secret|token)=|//[^/:@]+:(?=[^/]*@)|thin:\w+/)([^&;@]+)")
-_PATH_SETTINGS = ("inputs", "outlook", "sites", "places", "boundaries", "store")
+_PATH_SETTINGS = ("inputs", "outlook", "sites", "places", "boundaries", "prior", "store")
 
 
 class StudySettings(BaseModel):
@@ -197,6 +197,7 @@ class Settings(ReadSettings):
     history_years: Annotated[int, Affects.TRAINING] = Field(6, ge=1, le=50)
     full_training_days: Annotated[int, Affects.NOTHING] = Field(28, ge=1, le=90)
     without: Annotated[tuple[Omission, ...], Affects.DAYS, Affects.TRAINING] = ()
+    prior: Annotated[str | None, Affects.TRAINING] = None  # other weights than the shipped ones
     seed: Annotated[int, Affects.TRAINING] = Field(0, ge=0)
     svm: Annotated[SvmSettings, Affects.TRAINING] = SvmSettings()
     mlp: Annotated[MlpSettings, Affects.TRAINING] = MlpSettings()

@@ -17,6 +17,8 @@ NAMES = (
     "updates",
     "accuracy",
     "alerts",
+    "episodes",
+    "minnesota",
     "holidays",
     "weather",
     "faults",

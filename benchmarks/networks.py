@@ -1,6 +1,5 @@
 """The four accuracy tests, on the real files in the folder that AIRSPARK_DATA names."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +11,8 @@ from airspark.config import Settings, load_settings
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.ingest.parse import read_files
 from airspark.spark.backtest import Period, predictions
-
-
-def data(*parts: str) -> str:
-    if "AIRSPARK_DATA" not in os.environ:
-        raise SystemExit("Set AIRSPARK_DATA to the folder of real monitoring files; see docs/accuracy.md.")
-    return os.path.abspath(os.path.join(os.environ["AIRSPARK_DATA"], *parts))
+from benchmarks.real_data import data
+from benchmarks.train_prior import prior_without
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,9 @@ class Network:
     period: Period
 
     def settings(self, **changes: Any) -> Settings:
-        return load_settings(**{"pollutants": [self.pollutant], "threshold": self.threshold} | changes)
+        prior = prior_without(self.files.split("/")[0])
+        usual = {"pollutants": [self.pollutant], "threshold": self.threshold, "prior": prior}
+        return load_settings(**usual | changes)
 
     def days(self, cluster: Cluster, folder: str, **changes: Any) -> DailyDataset:
         settings = self.settings(**changes)

@@ -15,6 +15,7 @@ from airspark.ingest.parse import read_files
 from airspark.spark.backtest import Period
 from benchmarks.networks import backtest, data, overall
 from benchmarks.timing import print_table
+from benchmarks.train_prior import prior_without
 from benchmarks.weather_peer import lightgbm
 
 
@@ -25,6 +26,7 @@ class Archive:
     period: Period
 
     def settings(self, **changes: Any) -> Settings:
+        changes["prior"] = prior_without(self.folder)
         return load_settings(standard="eu", issue_hour=14, horizons=1, pollutants=self.pollutants, **changes)
 
     def days(self, cluster: Cluster, folder: str, **changes: Any) -> DailyDataset:

@@ -162,6 +162,7 @@ class Encoder(NamedTuple):
             anchor=_PERSISTENCE * today + (1 - _PERSISTENCE) * excess,
             beyond=today > root(self.highest[0], scale) + 1e-4,
             volatility=np.column_stack([*swings, size, age]),
+            prior=np.empty((len(cells), 0, 3), np.float32),
         )
 
 

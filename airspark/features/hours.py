@@ -195,7 +195,8 @@ class HourlyInputs:
         by_hour = columns["lead/log"], _log_swing(columns["usual/anomaly's size"]), *clock.values()
         anchor, issue_day = reference / scale, time // 24 + self.panel.first_day
         beyond, volatility = np.zeros(len(site), bool), np.column_stack([volatility, *by_hour])
-        return Cases(site, issue_day, scale**2, anchor, anchor, beyond, volatility), columns
+        no_prior = np.empty((len(site), 0, 3), np.float32)
+        return Cases(site, issue_day, scale**2, anchor, anchor, beyond, volatility, no_prior), columns
 
     def _other_variables(self, site: np.ndarray, last: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         """The area's anomalies of weather and of the other pollutants, one variable in memory at a time."""

@@ -52,7 +52,7 @@ class Inputs:
         stand_in: bool = False,
     ) -> None:
         self.panel, self.pollutant = panel, pollutant
-        self._halo, self._state = halo, state
+        self.halo, self._state = halo, state
         self._similarity = state.similarity(panel.positions)
         self._airshed = state.airshed(panel.positions)
         self._has = set(state.columns.tolist())
@@ -106,8 +106,8 @@ class Inputs:
         yield "neighbours/region week", Trailing(region).mean(7)
         # The nets learn which bearing is upwind.
         name, typical = f"{self.pollutant}.day", self._state.typical_of(self.pollutant)
-        field = SiteValues(anomaly(root(np.concatenate([self.panel[name], self._halo[name]]), typical)))
-        everywhere = np.concatenate([self.panel.positions, self._halo.positions])
+        field = SiteValues(anomaly(root(np.concatenate([self.panel[name], self.halo[name]]), typical)))
+        everywhere = np.concatenate([self.panel.positions, self.halo.positions])
         for sector, weights in space.sectors(self.panel.positions, everywhere).items():
             there = field.around(weights, own.around, 0.1) if weights.any() else own.around
             yield f"distance/{sector}", there - own.around

@@ -13,6 +13,9 @@ EVENT_DATES_TO_STACK = 30
 USUAL_CUT = 0.35
 _CUT_RANGE = (0.15, 0.5)
 _ALERTS_PER_EVENT = 1.1
+_WARNINGS_PER_EVENT = 1.2  # on the next day; later days are vaguer, and get more of a common category
+_LOWEST_CUTS = (180, 365), (USUAL_CUT, 0.3)  # by the days of the record
+_FEWEST_EVENTS = 30
 
 
 class ResidualModel(NamedTuple):
@@ -48,6 +51,7 @@ class OutOfFold(NamedTuple):
     level: np.ndarray  # from the blend
     votes: np.ndarray  # `Votes.evidence`
     observed: np.ndarray
+    prior_shares: np.ndarray = np.empty(0)  # of the blend: a weight for each horizon in `Cases.prior`
 
     @classmethod
     def of(cls, held_out: Examples, level: np.ndarray) -> "OutOfFold":
@@ -56,8 +60,8 @@ class OutOfFold(NamedTuple):
         return every.take(~np.isnan(held_out.observed))
 
     def take(self, rows: np.ndarray) -> "OutOfFold":
-        cases = self.cases.take(rows)
-        return OutOfFold(self.rows[rows], cases, self.level[rows], self.votes[rows], self.observed[rows])
+        cases, level, votes = self.cases.take(rows), self.level[rows], self.votes[rows]
+        return OutOfFold(self.rows[rows], cases, level, votes, self.observed[rows], self.prior_shares)
 
     def error(self) -> float:
         return self.cases.mean_error(self.level, self.observed)
@@ -71,12 +75,13 @@ class ErrorModel(NamedTuple):
     # A logistic regression of events on the residuals' log odds, the votes and the site's volatility.
     # It is empty if there were too few events to learn from.
     stacker: np.ndarray
+    prior_shares: np.ndarray
 
     @classmethod
     def fit(cls, held_out: OutOfFold, threshold: float = np.inf) -> "ErrorModel":
-        _, cases, level, votes, observed = held_out
+        _, cases, level, votes, observed, prior_shares = held_out
         residuals = ResidualModel.fit(level, cases.error_covariates(level), cases.level(observed))
-        plain, events = cls(residuals, threshold, np.empty(0)), observed >= threshold
+        plain, events = cls(residuals, threshold, np.empty(0), prior_shares), observed >= threshold
         if not can_stack(events, cases.day):
             return plain
 
@@ -91,6 +96,10 @@ class ErrorModel(NamedTuple):
 
     def distribution(self, cases: Cases, level: np.ndarray, votes: np.ndarray | None = None) -> Distribution:
         plain = self.residuals.distribution(cases.scale, level, cases.error_covariates(level))
+        for column in np.flatnonzero(self.prior_shares):  # A short record has seen no episode; the prior has.
+            own = np.array([plain.size_below, plain.size_above])
+            below, above = own * (cases.prior[:, column, 1:].T / own) ** self.prior_shares[column]
+            plain = plain._replace(size_below=below, size_above=above)
         if votes is None or not len(self.stacker):
             return plain
         alone = plain.log_odds_above(self.threshold)
@@ -101,7 +110,7 @@ class ErrorModel(NamedTuple):
 
     def scores(self, held_out: OutOfFold) -> np.ndarray:
         """Standardised errors."""
-        _, cases, level, votes, observed = held_out
+        _, cases, level, votes, observed, _ = held_out
         log_odds = self.distribution(cases, level, votes).log_odds_above(observed)
         return (log_odds - log_odds.mean()) / (log_odds.std() + 1e-9)
 
@@ -130,6 +139,19 @@ def alert_cut(probability: np.ndarray, events: np.ndarray, days: np.ndarray) -> 
     matched = np.clip(np.partition(probability, -alerts)[-alerts], *_CUT_RANGE)
     dates = len(np.unique(days[events]))
     return round(float(USUAL_CUT + (matched - USUAL_CUT) * dates / (dates + 2)), 2)
+
+
+def cuts(chances: np.ndarray, events: np.ndarray, days: np.ndarray, is_category: bool) -> list[float]:
+    """From `[rows, levels]`: the event's cut, then the categories'. An event that `is_category` has theirs.
+
+    A worse category's may not be lower than a milder one's, so all share the lowest that over-warns of none.
+    """
+    cut = np.interp(len(np.unique(days)), *_LOWEST_CUTS)
+    for chance, count in zip(chances.T[1:], events.sum(axis=0)[1:], strict=True):
+        if count >= _FEWEST_EVENTS:
+            cut = max(cut, np.quantile(chance, max(0, 1 - _WARNINGS_PER_EVENT * count / len(chance))))
+    shared = [round(float(min(cut, _CUT_RANGE[1])), 2)] * chances.shape[1]
+    return shared if is_category else [alert_cut(chances[:, 0], events[:, 0], days), *shared[1:]]
 
 
 def _design(level: np.ndarray, covariates: np.ndarray) -> np.ndarray:

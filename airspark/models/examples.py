@@ -69,6 +69,7 @@ class Cases(NamedTuple):
     anchor: np.ndarray  # learners forecast the level's departure from this
     beyond: np.ndarray  # whether today is above anything in training
     volatility: np.ndarray  # [cases, 4 or more]: the site's swings and size, the data's age, and any others
+    prior: np.ndarray  # [cases, horizons, 3]: `Prior.forecast`, as levels; with no horizons if it has no part
 
     def take(self, rows: np.ndarray | slice) -> "Cases":
         return Cases(*(values[rows] for values in self))

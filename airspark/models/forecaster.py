@@ -53,7 +53,7 @@ class Learner(ABC):
         return fitted
 
     def applies(self, rows: Rows) -> np.ndarray:
-        """As a correction: the rows that it has anything to say of."""
+        """The rows that it has anything to say of. With none, it gets no share of the blend."""
         return np.ones(len(rows.x), bool)
 
     def view(self, rows: Rows) -> Rows:
@@ -138,7 +138,8 @@ class Blend(NamedTuple):
     def _blended(self, target: Target, rows: Rows) -> np.ndarray:
         level = rows.cases.anchor
         for learner, share in zip(target.learners, self.shares, strict=True):
-            level = level + share * learner.predict(self._of(learner), learner.view(rows))
+            if share:
+                level = level + share * learner.predict(self._of(learner), learner.view(rows))
         return level
 
     def _corrected(self, target: Target, rows: Rows, level: np.ndarray) -> np.ndarray:
@@ -156,7 +157,9 @@ def fit_blend(
     fitted, changes = _join_folds(target.learners, folds, held_out.folds)
     known = ~np.isnan(held_out.observed)
     errors = changes[known] - held_out.y[known, None]
-    shares = _shares(np.array([learner.share for learner in target.learners]), errors, held_out.days)
+    shares = np.array([each.share for each in target.learners], np.float32)
+    shares *= [each.applies(held_out.rows).any() for each in target.learners]
+    shares[shares > 0] = _shares(shares[shares > 0], errors[:, shares > 0], held_out.days)
     level = held_out.rows.cases.anchor + (changes * shares).sum(axis=1)
     for correction in target.corrections:
         anchored = held_out._replace(rows=held_out.rows.anchored(level))

@@ -15,6 +15,8 @@ from airspark.models.settings import MlpSettings
 _EXPLAINING_NETS = 4
 _SITE_PENALTY = 1500  # in rows of one fold's training
 _FORECAST_GAIN = 4  # brings a forecast to about the size of a standardised input
+_EPISODE_LEVEL = 1.4  # about twice the usual concentration
+_EPISODE_DAYS = 30  # a region's own episodes count half when they have so many days
 _ROUGH_FIT_STEP = 4  # a first fit only weighs the rows, so it needs only some of them
 
 
@@ -45,6 +47,23 @@ class NetCommittee(Learner):
     def simplified(self, fitted: Arrays) -> Arrays:
         step = max(1, len(fitted["output_bias"]) // _EXPLAINING_NETS)
         return {name: weights[..., ::step] for name, weights in fitted.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorNets(Learner):
+    """The prior, which has learned elsewhere. Its forecasts come with the cases."""
+
+    column: int  # its horizon's
+
+    def fit(self, examples: Examples, rows: np.ndarray, seed: Seed) -> Arrays:
+        return {}
+
+    def applies(self, rows: Rows) -> np.ndarray:
+        return np.full(len(rows.x), rows.cases.prior.shape[1] > 0)
+
+    def predict(self, fitted: Arrays, rows: Rows) -> np.ndarray:
+        cases = rows.cases
+        return cases.prior[:, self.column, 0] - cases.anchor if cases.prior.size else np.zeros(len(rows.x))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,3 +116,28 @@ class SiteCorrection(Learner):
 
     def predict(self, fitted: Arrays, rows: Rows) -> np.ndarray:
         return (rows.x * fitted["weights"].take(rows.cases.site, axis=0, mode="clip")).sum(axis=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodeCorrection(Learner):
+    """Takes back a part of an episode's forecast fall: the nets let smoke and smog clear too soon."""
+
+    usual: float  # the part that other networks showed
+
+    def applies(self, rows: Rows) -> np.ndarray:
+        return rows.cases.today > 1  # wider than its effect, so that a record with no episode has rows
+
+    def fit(self, examples: Examples, rows: np.ndarray, seed: Seed) -> Arrays:
+        own = examples.take(rows[self._fall(examples.rows)[rows] > 0])
+        if not own.days:
+            return {"part": np.array(self.usual)}
+        cases, fall, parts = own.rows.cases, self._fall(own.rows), np.linspace(0, 1, 11)
+        best = min(parts, key=lambda part: cases.mean_error(cases.anchor + part * fall, own.observed))
+        return {"part": self.usual + (best - self.usual) * own.days / (own.days + _EPISODE_DAYS)}
+
+    def predict(self, fitted: Arrays, rows: Rows) -> np.ndarray:
+        return np.asarray(fitted["part"] * self._fall(rows), np.float32)
+
+    def _fall(self, rows: Rows) -> np.ndarray:
+        cases = rows.cases
+        return np.clip(cases.today - _EPISODE_LEVEL, 0, 1) * np.maximum(cases.today - cases.anchor, 0)

@@ -84,7 +84,7 @@ def _trainings(
             for model in previous.values():
                 remove(model.folder)
             for pollutant, reason in trained.skipped.items():
-                notice(f"No model of {pollutant}, so persistence answers: {reason}")
+                notice(f"No model of {pollutant}, so the prior answers: {reason}")
             previous = trained.models
             yield trained.models, served
 

@@ -11,10 +11,10 @@ from airspark import __version__
 from airspark.air.scores import reliability_bins
 from airspark.air.standards import get_standard
 from airspark.config import Settings
-from airspark.models.calibration import ErrorModel, OutOfFold, TargetModel, alert_cut, correlation_ratio
+from airspark.models.calibration import ErrorModel, OutOfFold, TargetModel, correlation_ratio, cuts
 from airspark.models.examples import BLOCK_DAYS
 from airspark.models.forecaster import Arrays, Blend, FoldFit, fit_blend
-from airspark.spark.day_targets import DayExamples, DayState, DayTarget, day_name
+from airspark.spark.day_targets import PRIOR, DayExamples, DayState, DayTarget, day_name
 from airspark.spark.model import BINDING_SETTINGS, Model, Region, TrainContext
 from airspark.spark.svm_table import gather_svms
 from airspark.spark.svms import to_votes
@@ -53,10 +53,10 @@ def record_model(context: TrainContext, regions: list[Region]) -> Model:
     held_out, levels = table.to_pandas(), _levels(pollutant, settings)
     day, half, observed = (held_out[name].to_numpy() for name in ("day", "half", "observed"))
     chances, events = held_out.filter(like="chance_").to_numpy(), observed[:, None] >= levels
-    probability, event = chances[:, 0], events[:, 0]
+    probability, event, is_category = chances[:, 0], events[:, 0], levels[0] in levels[1:]
     # Each half is scored with the cut that the other half gives.
-    cuts = [alert_cut(probability[other], event[other], day[other]) for other in (~half, half)]
-    alert = probability >= (settings.alert_cut(pollutant) or np.where(half, *cuts))
+    crossed = [cuts(chances[other], events[other], day[other], is_category)[0] for other in (~half, half)]
+    alert = probability >= (settings.alert_cut(pollutant) or np.where(half, *crossed))
     persistent = held_out["persistence"].to_numpy() >= np.float32(levels[0])
     return Model(
         release=__version__,
@@ -67,7 +67,7 @@ def record_model(context: TrainContext, regions: list[Region]) -> Model:
         binding={name: getattr(settings, name) for name in BINDING_SETTINGS},
         regions=regions,
         extra_columns=settings.extra_columns,
-        cuts=[alert_cut(*level, day) for level in zip(chances.T, events.T, strict=True)],
+        cuts=cuts(chances, events, day, is_category),
         mae=np.abs(held_out["forecast"] - observed).mean(skipna=False),
         persistence_mae=np.abs(held_out["persistence"] - observed).mean(),
         hits=(alert & event).sum(),
@@ -90,7 +90,9 @@ def _write_model(context: TrainContext, region: Region, totals: pd.DataFrame, fo
     for target in context.targets:
         if isinstance(target, DayTarget) and target.name in held_out:
             own = held_out.pop(target.name)
-            own = own._replace(votes=votes[own.rows, target.column])
+            share = blends[target.name].shares[[each.name for each in target.learners].index(PRIOR)]
+            prior_shares = share * (np.array(settings.horizon_range) == target.days_ahead)
+            own = own._replace(votes=votes[own.rows, target.column], prior_shares=prior_shares)
             daily |= _with_outlook(target, own, daily, days, state) if target.outlook else {target.name: own}
 
     models = {name: TargetModel(blends[name], ErrorModel.fit(own)) for name, own in held_out.items()}

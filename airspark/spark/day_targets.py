@@ -13,13 +13,14 @@ from airspark.config import Settings
 from airspark.features.encoding import Encoder, TrainingSet
 from airspark.features.history import LOOK_BACK_DAYS, FeatureState
 from airspark.features.holidays import Calendar, HolidayCorrection
-from airspark.features.inputs import JUMP, SO_FAR
+from airspark.features.inputs import JUMP, SO_FAR, Inputs
 from airspark.features.outlook import SHAPE
+from airspark.features.prior import PriorInputs
 from airspark.models.calibration import can_stack
 from airspark.models.committee import recency, step_sizes
 from airspark.models.examples import Cases, Examples, Folds, Rows
 from airspark.models.forecaster import Arrays, Learner, Target, with_gains
-from airspark.models.learners import NetCommittee, SiteCorrection
+from airspark.models.learners import EpisodeCorrection, NetCommittee, PriorNets, SiteCorrection
 from airspark.models.settings import Electorate
 from airspark.models.voting import Queries
 from airspark.spark.model import Region, TrainContext
@@ -27,12 +28,14 @@ from airspark.spark.svms import HeldOutQueries, SvmExamples
 from airspark.store.files import flatten, restore
 
 FEWEST_DAYS = 45
+PRIOR = "prior"
 NET_ROWS = 200_000
 CALIBRATION_ROWS = 30_000
 _SHIFT_BELOW_ROWS = NET_ROWS // 3
 # How much a network can learn from an outlook varies so widely that a smooth committee and a flexible one
 # are trained, and their out-of-fold errors set the blend.
 _OUTLOOK_GAINS = {"smooth": 1.2, "flexible": 2.4}
+_EPISODE_PART = 0.5  # for the next day, from smoke and smog on other networks
 _SHAPE_GAIN = 0.5  # the shape of a day tells less than its mean, and so needs more evidence
 
 
@@ -43,6 +46,16 @@ class DayState(NamedTuple):
     encoder: Encoder
     site_days: np.ndarray  # of each site in training
     site_events: np.ndarray
+
+    def with_prior(self, rows: Rows, inputs: Inputs, at: np.ndarray, settings: Settings) -> Rows:
+        """With the prior's forecasts `at` some rows, unless the record is so large that they add nothing."""
+        if self.site_days.sum() > NET_ROWS:
+            return rows
+        panel, cases = inputs.panel, rows.cases
+        cells = (cases.site * panel.days + cases.day - panel.first_day)[at]
+        prior = np.zeros((len(rows.x), len(settings.horizon_range), 3), np.float32)
+        prior[at] = PriorInputs(panel, inputs.halo, inputs.pollutant, cells, settings).forecast()
+        return rows._replace(cases=cases._replace(prior=prior / np.sqrt(cases.scale)[:, None, None]))
 
     def queries(self, rows: Rows, panel: Panel, electorate: Electorate) -> Queries:
         """Rows at some of the `panel`'s sites, as the SVMs take them."""
@@ -107,16 +120,20 @@ def day_targets(settings: Settings, days: range) -> list[DayTarget]:
 
 def day_learners(settings: Settings, horizon: int, outlook: bool) -> list[Learner]:
     gains = _OUTLOOK_GAINS if outlook else {"nets": 1.0}
-    return [
+    nets = [
         NetCommittee(name=name, gain=partial(input_gain, horizon, outlook, gain=gain), mlp=settings.mlp)
         for name, gain in gains.items()
     ]
+    share, column = 0.3 if outlook else 1.0, settings.horizon_range.index(horizon)  # it knows no outlook
+    return [*nets, PriorNets(name=PRIOR, gain=lambda _: 0.0, share=share, column=column)]
 
 
 def day_corrections(horizon: int, outlook: bool, calendar: Calendar) -> list[Learner]:
     sites = SiteCorrection(name="sites", gain=partial(input_gain, horizon, outlook))
+    usual = _EPISODE_PART / horizon if horizon and not outlook else 0.0
+    episodes = EpisodeCorrection(name="episodes", gain=lambda _: 0.0, usual=usual, always_kept=True)
     holidays = HolidayCorrection(gain=JUMP.__eq__, calendar=calendar, horizon=horizon)
-    return [sites, holidays] if outlook else [holidays]
+    return [sites, episodes, holidays] if outlook else [episodes, holidays]
 
 
 def input_gain(horizon: int, outlook: bool, name: str, gain: float = 1.0) -> float:
@@ -144,13 +161,13 @@ def build_day_examples(context: TrainContext, region: Region) -> tuple[DayState,
     encoder = Encoder.fit(sample.inputs, sample.cells, settings.without)
     shifted = _shifted_sets(context, region, features) if len(whole.cells) <= _SHIFT_BELOW_ROWS else []
     calendar = np.flatnonzero(np.bincount(whole.days)) + days.start
-    examples = _examples([sample, *shifted], encoder, held_out, settings, calendar)
 
     threshold = settings.event_threshold(region.pollutant)
     next_day, sites = whole.values[:, settings.horizon_range.index(1)], len(region.sites)
     site_days = np.bincount(whole.sites[~np.isnan(next_day)], minlength=sites)
     site_events = np.bincount(whole.sites[next_day >= threshold], minlength=sites)
     state = DayState(features, encoder, site_days, site_events)
+    examples = _examples([sample, *shifted], state, held_out, settings, calendar)
 
     queries = _held_out_queries(examples, state, panels[0], threshold, settings)
     svm_examples = SvmExamples.of(whole, encoder, threshold, calendar if len(queries.day) else None, settings)
@@ -165,7 +182,7 @@ def new_examples(context: TrainContext, region: Region, state: DayState) -> dict
     recent = recent.take(recent.days >= LOOK_BACK_DAYS)
     if not len(recent.cells):
         return {}
-    shared = _examples([recent], state.encoder, np.arange(len(recent.cells)), settings)
+    shared = _examples([recent], state, np.arange(len(recent.cells)), settings)
     found = {}
     for target in context.targets:
         if isinstance(target, DayTarget) and (examples := target.examples(flatten(days=shared))):
@@ -205,19 +222,19 @@ def _sample(count: int, most: int, random: np.random.Generator) -> np.ndarray:
 
 def _examples(
     sets: list[TrainingSet],
-    encoder: Encoder,
+    state: DayState,
     held_out: np.ndarray,
     settings: Settings,
     calendar: np.ndarray | None = None,
 ) -> DayExamples:
     """The first of the `sets` has the real days."""
-    real = sets[0]
+    real, encoder = sets[0], state.encoder
     # Another hour of the day has other usual values.
     encoders = [encoder, *(encoder.recentred(each.inputs, each.cells) for each in sets[1:])]
     parts = [own.rows(each.inputs, each.cells) for own, each in zip(encoders, sets, strict=True)]
     x = np.concatenate([part.x for part in parts]) if len(parts) > 1 else parts[0].x
     cases = Cases(*map(np.concatenate, zip(*(part.cases for part in parts), strict=True)))
-    rows = Rows(x, encoder.names, cases)
+    rows = state.with_prior(Rows(x, encoder.names, cases), real.inputs, held_out, settings)
     observed_inputs = with_gains(rows, partial(input_gain, 1, False))
     return DayExamples(
         rows,

@@ -15,6 +15,7 @@ from airspark.cluster.dispatch import Cluster
 from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.ingest.dataset import DailyDataset
+from airspark.models.calibration import USUAL_CUT
 from airspark.models.examples import Cases
 from airspark.models.voting import Votes
 from airspark.publish.bulletin import area_of
@@ -61,7 +62,6 @@ COLUMNS = {
     "observed": float,
 }
 _WORKING_COLUMNS = r"(chance|cut)_\d+|error_correlation"
-_PERSISTENCE_CUT = 0.5
 
 
 class Forecast(NamedTuple):
@@ -85,7 +85,7 @@ def forecast(
     delay: int = 0,
     sites: Collection[str] | None = None,
 ) -> Forecast:
-    """With no model, persistence answers. With `sites`, only the regions that hold them are forecast.
+    """With no model, the prior answers. With `sites`, only the regions that hold them are forecast.
 
     A refresh is issued `delay` hours after the issue time.
     """
@@ -138,7 +138,7 @@ def _forecast_regions(
 ) -> Iterator[tuple[predict.ForecastTask, Forecast]]:
     with_model, others = [task for task in tasks if task.model], [task for task in tasks if not task.model]
     for task, rows in zip(
-        others, mapper.map(predict.forecast_by_persistence, others, label="Forecasting"), strict=True
+        others, mapper.map(predict.forecast_by_prior, others, label="Forecasting"), strict=True
     ):
         yield task, Forecast(rows, no_hours())
     if isinstance(mapper, Cluster) and with_model:
@@ -225,7 +225,7 @@ def _cuts(task: predict.ForecastTask, count: int) -> list[float]:
     """The chance that raises an alert, then that which warns of each category."""
     if chosen := task.settings.alert_cut(task.region.pollutant):
         return [chosen] * count
-    return task.model.cuts if task.model else [_PERSISTENCE_CUT] * count
+    return task.model.cuts if task.model else [USUAL_CUT] * count
 
 
 def _join(frames: list[pd.DataFrame], days: DailyDataset, settings: Settings) -> pd.DataFrame:

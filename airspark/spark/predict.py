@@ -10,16 +10,17 @@ import pandas as pd
 
 from airspark.air.grid import ACTIVE_DAYS, Panel
 from airspark.air.standards import get_standard
-from airspark.air.windows import Trailing, fill, last_seen, shift
+from airspark.air.windows import fill, last_seen
 from airspark.config import Settings
 from airspark.features.history import LOOK_BACK_DAYS
 from airspark.features.holidays import HolidayCorrection
 from airspark.features.inputs import Inputs
+from airspark.features.prior import PriorInputs, load_prior
 from airspark.features.reasons import reasons
 from airspark.ingest.monitors import baselines
 from airspark.models.calibration import TargetModel
-from airspark.models.distribution import INTERVAL, LOGITS, Distribution
-from airspark.models.examples import Cases, Rows, root
+from airspark.models.distribution import INTERVAL, Distribution
+from airspark.models.examples import Cases, Rows
 from airspark.models.forecaster import Arrays, Blend
 from airspark.models.reconcile import DayHours, reconcile
 from airspark.models.voting import Queries, Votes, predict_votes
@@ -34,10 +35,8 @@ SHORT_DAYS = 30
 FULL = "mlp+svm"
 NO_EVENT = "mlp+svm (no past event here)"
 BORROWED = "fallback: other sites' mlp+svm"
-PERSISTENCE = "fallback: persistence"
-_USUAL_SWING = 0.2  # of the square root, from day to day; counted as three days of the site's own
+PRIOR_ALONE = "fallback: prior"
 _LOW_LEVEL = 0.3  # below this, a ratio of levels means little
-_LEVELLING_DAYS = 6  # persistence's errors stop growing at about this lead
 
 
 @dataclass(frozen=True)
@@ -146,6 +145,7 @@ def draft_forecast(task: ForecastTask) -> tuple[Draft, Queries] | None:
     state = restore(DayState, "days", task.arrays)
     inputs = Inputs(active.panel, active.halo, pollutant, state.features, horizons)
     rows = state.encoder.rows(inputs, active.cells)
+    rows = state.with_prior(rows, inputs, np.arange(len(rows.x)), task.settings)
     has_outlook = state.encoder.has_outlook(inputs, active.cells, horizons)
     state.encoder.clear_stand_ins(rows.x, has_outlook, horizons)
     names, is_stale = _model_names(state, rows.cases.site), active.described["age"].to_numpy() > 0
@@ -213,19 +213,14 @@ def _with_hours(
     return rows.assign(floor=day.floor, highest_hour=highest.round(task.decimals)), day
 
 
-def forecast_by_persistence(task: ForecastTask) -> pd.DataFrame:
-    """As `finish_forecast`, with no model: the last value, with logistic errors on its square root."""
-    active, pollutant = _Cells.of(task), task.region.pollutant
-    roots = root(active.panel[f"{pollutant}.day"], 1.0)
-    level, age = (values.take(active.cells) for values in last_seen(roots))
-    swings = Trailing(np.abs(roots - shift(roots, 1)))
-    mean, count = (fill(values, 0).take(active.cells) for values in (swings.mean(30), swings.count(30)))
-    usual = _USUAL_SWING * np.maximum(level, np.sqrt(task.threshold) / 10)
-    swing, frames = (mean * count + 3 * usual) / (count + 3), []
-    for horizon in task.settings.horizon_range:
-        size = swing / np.log(4) * np.clip(age + horizon, 1, _LEVELLING_DAYS) ** (1 / 3)
-        distribution = Distribution(np.ones(len(level)), level.astype(float), size, size, LOGITS)
-        rows = active.rows(pollutant, horizon).assign(model=PERSISTENCE, beyond_training=False, reasons="")
+def forecast_by_prior(task: ForecastTask) -> pd.DataFrame:
+    """As `finish_forecast`, with no model of this network."""
+    active, pollutant, horizons = _Cells.of(task), task.region.pollutant, task.settings.horizon_range
+    forecasts = PriorInputs(active.panel, active.halo, pollutant, active.cells, task.settings).forecast()
+    shape, frames = load_prior(task.settings.prior).shape, []
+    for horizon, own in zip(horizons, forecasts.astype(float).transpose(1, 2, 0), strict=True):
+        distribution = Distribution(np.ones(len(active.cells)), own[0], own[1], own[2], shape)
+        rows = active.rows(pollutant, horizon).assign(model=PRIOR_ALONE, beyond_training=False, reasons="")
         frames.append(_summarised(rows, distribution, task))
     return pd.concat(frames)
 

@@ -47,7 +47,7 @@ def test_sites_with_few_events_or_days_get_a_forecast_that_names_its_model(tomor
 
 
 def test_every_row_is_whole_and_no_probability_is_certain(rows):
-    assert rows.drop(columns=["latitude", "longitude"]).notna().all(axis=None)
+    assert rows.drop(columns=["latitude", "longitude", "highest_hour"]).notna().all(axis=None)
     assert rows["probability"].between(0, 1, inclusive="neither").all()
     assert (
         (rows["lower"] >= 0) & (rows["lower"] <= rows["forecast"]) & (rows["forecast"] <= rows["upper"])
@@ -79,11 +79,11 @@ def test_an_area_takes_its_worst_site(rows, tomorrow):
     assert town["aqi"] == plume["aqi"] and town["probability"] >= plume["probability"]
 
 
-def test_with_too_little_data_persistence_answers(lab, table):
+def test_with_too_little_data_the_prior_answers(lab, table):
     recent = table[table["date"] > "2024-12-20"]
     rows = lab.night(recent, ISSUE).set_index("site")
-    assert set(rows["model"]) == {"fallback: persistence"}
-    assert rows.loc["plume", "forecast"].tolist() == [900] * 3
+    assert set(rows["model"]) == {"fallback: prior"}
+    assert rows.loc["plume", "forecast"].between(100, 900).all()  # it fades, but is not forgotten
     assert np.all(np.diff(rows.loc["0 events", "upper"]) > 0)
 
 

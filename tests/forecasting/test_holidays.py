@@ -47,7 +47,7 @@ def test_a_jump_on_a_festival_is_taken_back_and_a_days_own_year_teaches_nothing(
     correction = HolidayCorrection(calendar=calendar, horizon=1)
     own_year = dict(day=[day - 1], error=[2.0], kind=[1], occasion=["New Year's Day"])
     days, jump, ones = day + np.array([0, 0, -1, 9]), np.array([[5], [0], [5], [5]]), np.ones(4)
-    rows = Rows(jump, np.array(["jump"]), Cases(ones, days, ones, ones, 3 * ones, ones, ones))
+    rows = Rows(jump, np.array(["jump"]), Cases(ones, days, ones, ones, 3 * ones, ones, ones, ones))
     fitted = {name: np.array(values) for name, values in own_year.items()}
     assert correction.predict(fitted, rows).tolist() == [-1, 0, 0, 0]
 

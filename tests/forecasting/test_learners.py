@@ -1,6 +1,7 @@
 """A learner from outside the package joins the forecaster, as docs/architecture.md shows."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 from pyspark import cloudpickle
@@ -30,9 +31,12 @@ def test_a_toy_learner_is_trained_by_fold_stored_blended_and_used(lab, monkeypat
         return blend, models["pm25"].mae, lab.forecast(days, models, "2024-12-31", horizons=1)["forecast"]
 
     _, usual_mae, usual = night()
-    monkeypatch.setattr(
-        day_targets, "day_learners", lambda *given: [*usual_learners(*given), UsualChange(name="toy")]
-    )
+
+    def with_toy(*given):
+        *nets, prior = usual_learners(*given)
+        return [*nets, replace(prior, share=0), UsualChange(name="toy")]  # The prior would leave it nothing.
+
+    monkeypatch.setattr(day_targets, "day_learners", with_toy)
     blend, mae, forecast = night()
     assert 0 < blend.fitted["toy"]["change"] < 1  # the anchor is half of today's level
     assert 0 < blend.shares[-1] < 0.25  # the nets are better, and the blend finds that out

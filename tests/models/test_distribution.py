@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from airspark.models.calibration import USUAL_CUT, ResidualModel, alert_cut, correlation_ratio
+from airspark.models.calibration import USUAL_CUT, ResidualModel, alert_cut, correlation_ratio, cuts
 from airspark.models.distribution import LOGITS, Distribution, logistic
 from airspark.publish.bulletin import chance_of_any
 
@@ -57,6 +57,18 @@ def test_residuals_recover_a_known_spread_and_skew():
             1,
             atol=0.06,
         )
+
+
+def test_the_commonest_category_sets_the_cut_and_a_short_record_does_not_lower_it():
+    random = np.random.default_rng(0)
+    chances = random.beta(2, 3, (100_000, 1)) ** np.array([4, 1, 4])
+    events, days = random.random((100_000, 1)) < chances, np.arange(100_000)
+    event, milder, worse = cuts(chances, events, days, is_category=True)
+    assert event == milder == worse
+    assert (chances[:, 1] >= milder).sum() / events[:, 1].sum() == pytest.approx(1.2, abs=0.03)
+    rare = chances[:, ::2], events[:, ::2]
+    assert cuts(*rare, days, is_category=True) == [0.3, 0.3]
+    assert cuts(*rare, days % 60, is_category=True) == [USUAL_CUT, USUAL_CUT]
 
 
 def test_alerts_number_a_little_more_than_events():

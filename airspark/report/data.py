@@ -52,6 +52,8 @@ def under_overrides(
     keys = rows[[place]].assign(area=rows["area"].replace("", NO_AREA), date=rows["date"])
     overrides = bulletin[bulletin["forecaster"] != ""].set_index(["area", "date"])
     word = keys.join(overrides[[*judged, "pollutant", "forecaster", "note"]], ["area", "date"], how="inner")
+    if word.empty:
+        return rows
     own, level = rows.loc[word.index], standard.levels_named(word["category"])
     is_named = own["pollutant"] == word["pollutant"]
     is_named |= ~is_named.groupby([word[place], word["date"]]).transform("any")

@@ -401,7 +401,7 @@ def test_a_bare_network_on_its_first_run_needs_no_map(page, show, make_report):
 def test_a_forecast_from_the_first_release_has_no_cut_or_warning_to_show(page, show, report):
     rows = upgraded_rows(report.forecast.drop(columns=["alert_cut", "warn_category"]))
     show(rebuilt(report, rows))
-    assert page.rows("#table")[0]["Warning"] == "Unhealthy AQI 154 Alert"
+    assert page.rows("#site-days")[0]["Warning"] == "Unhealthy AQI 154 Alert"
     assert "Cut" not in page.texts("#sites th")
 
 

@@ -34,7 +34,7 @@ function explore(data) {
   // `state` has the filters, `site` and `chart` (the chosen site and its pollutant), and `view` once the map is moved.
   let state, matches, listed, view, chosen, lastGesture, shown = PAGE, order = { column: BRIEF_WARNING, sign: -1 };
   for (const shape of data.surface) shape.colour = data.categories.find(each => each.name === shape.category).colour;
-  const corners = data.outlines.flatMap(shape => ringsOf(shape.geometry).flat()).map(([longitude, latitude]) => ({ longitude, latitude }));
+  const corners = data.outlines.flatMap(shape => cornersOf(shape.geometry));
 
   function restore() {
     const saved = new URLSearchParams(location.hash.slice(1));

@@ -39,6 +39,7 @@ function zoomedAbout(view, factor, { x, y }) {
 }
 
 const ringsOf = ({ type, coordinates }) => type === "Polygon" ? coordinates : coordinates.flat();
+const cornersOf = geometry => ringsOf(geometry).flat().map(([longitude, latitude]) => ({ longitude, latitude }));
 
 function drawShapes(svg, view, { surface, outlines }) {
   const { x, y } = projection(view), point = ([longitude, latitude]) => `${x(longitude).toFixed(1)} ${y(latitude).toFixed(1)}`;
@@ -85,11 +86,12 @@ function shortened(name) {
 
 // Names the areas with most sites, and then the sites. A name goes above, below or beside its place, clear of
 // other names and of every alert. Sites' names keep clear of all the dots.
-function drawLabels(svg, dots) {
+function drawLabels(svg, dots, outlineCentres) {
   const areas = new Map(dots.map(dot => [dot.row.series.area, []]));
   for (const dot of dots) areas.get(dot.row.series.area).push(dot);
   areas.delete("");
   const labels = [...areas].sort(([, a], [, b]) => b.length - a.length).map(([name, own]) => [name, own, "area-name"]);
+  labels.push(...outlineCentres.filter(({ area }) => !areas.has(area)).map(centre => [centre.area, [centre], "area-name"]));
   if (dots.length <= SITES_NAMED) labels.push(...dots.map(dot => [dot.row.series.name, [dot], "site-name"]));
   const scaleBar = { x: 70, y: HEIGHT - 10, half: 70 }, buttons = { x: WIDTH - 50, y: 20, half: 50 }, taken = [scaleBar, buttons];
   const boxOf = dot => ({ x: dot.cx, y: dot.cy, half: 7 }), alerts = dots.filter(dot => dot.alert).map(boxOf), all = dots.map(boxOf);
@@ -123,7 +125,10 @@ function drawMap(svg, view, rows, shapes, chosen, choose) {
   }
   const { x, y, shows } = projection(view);
   if (chosen && shows(chosen)) draw(svg, "circle", { cx: x(chosen.longitude), cy: y(chosen.latitude), r: 10, class: "chosen" });
-  drawLabels(svg, dots);
+  drawLabels(svg, dots, shapes.outlines.map(({ area, geometry }) => {
+    const { latitude, longitude } = fittedView(cornersOf(geometry));
+    return { area, cx: x(longitude), cy: y(latitude) + 15 };
+  }));
 }
 
 // `preview` gets each view during a drag, and `settle` the view that a gesture ends on.

@@ -1,7 +1,7 @@
 // The columns of the table of sites, and of the chosen site's days. `key` sorts; `show` defaults to it.
 function warningOf(row, isBrief = false) {
   const chip = make("span", row.warning.name, `chip level${row.warn_level}`), isCentral = row.warn_level === row.level;
-  if (isCentral && row.index) chip.append(" ", make("span", row.index, "index"));
+  if (isCentral && row.index && !isBrief) chip.append(" ", make("span", row.index, "index"));
   const note = row.override || (isCentral || isBrief ? "" : `Central forecast: ${[row.category.name, row.index].filter(Boolean).join(", ")}`);
   return [chip, ...row.alert ? [" ", make("b", "Alert", "alerting")] : [], ...note ? [make("small", note)] : []];
 }

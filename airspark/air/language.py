@@ -17,7 +17,7 @@ _FILES = resources.files("airspark.air") / "language_files"
 class Language(BaseModel, frozen=True, extra="forbid"):
     """A user's may be partial: `complete` fills it in."""
 
-    code: str = Field("", pattern=r"^([a-z]{2,3}(-[A-Za-z0-9]{2,8})*)?$")
+    code: str = Field(default="", pattern=r"^([a-z]{2,3}(-[A-Za-z0-9]{2,8})*)?$")
     weekdays: Annotated[tuple[str, ...], Field(min_length=7, max_length=7)] | None = None  # from Monday
     months: Annotated[tuple[str, ...], Field(min_length=12, max_length=12)] | None = None
     words: dict[str, str] = {}
@@ -44,7 +44,7 @@ class Language(BaseModel, frozen=True, extra="forbid"):
         code = self.code or next(own, "en")
         base = shipped.get(code.split("-")[0], shipped["en"])
         merged = {name: base[name] | getattr(self, name) for name in ("words", "translations")}
-        return Language(**base | self.model_dump(exclude_none=True) | merged | {"code": code})
+        return self.model_validate(base | self.model_dump(exclude_none=True) | merged | {"code": code})
 
     def say(self, key: str, **values: object) -> str:
         return Template(self.words[key]).safe_substitute(values)
@@ -52,11 +52,10 @@ class Language(BaseModel, frozen=True, extra="forbid"):
     def translate(self, text: str) -> str:
         return self.translations.get(text, text)
 
-    def day(self, when: date, key: str = "day") -> str:
-        """`key` names the pattern."""
+    def day(self, when: date, pattern: str = "day") -> str:
         assert self.weekdays and self.months
         weekday, month = self.weekdays[when.weekday()], self.months[when.month - 1]
-        return self.say(key, weekday=weekday, day=when.day, month=month, year=when.year)
+        return self.say(pattern, weekday=weekday, day=when.day, month=month, year=when.year)
 
     def advising(self, standard: Standard) -> Standard:
         """The standard with its advice in this language. Programs match the categories, so those stay."""

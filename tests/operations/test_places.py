@@ -15,6 +15,7 @@ from airspark.errors import InputError
 from airspark.ingest.clock import Period
 from airspark.models.kriging import Kriging, Variogram, _in_space, learn_variogram
 from airspark.operations.export import open_table
+from airspark.operations.override import override
 from airspark.readers.geography import read_geography
 from airspark.readers.sites import Site
 from airspark.spark.backtest import backtest_files
@@ -152,6 +153,10 @@ def test_a_night_with_places_and_boundaries(established):
         over = [said for shape, said in shapes if shapely.contains_xy(shape, row.longitude, row.latitude)]
         assert [said["category"] for said in over if said["date"] == row.date] == [row.category]
     assert open_table("places", established.settings()).piece(0)["place"].to_pylist() == list(places.place)
+
+    override(established.settings(), "Hills", established.day(2), "Ann", "Smoke", category="Hazardous")
+    first = pd.read_csv(store / "bulletin.csv").iloc[0]
+    assert (first.area, first.category, first.estimated) == ("Hills", "Hazardous", True)
 
     established.deliver("later.csv", established.rows_of(2))
     established.night(2)

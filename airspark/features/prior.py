@@ -17,10 +17,12 @@ from airspark.air.space import SiteValues
 from airspark.air.standards import get_standard
 from airspark.air.windows import Trailing, fill, last_seen, shift
 from airspark.config import Settings
+from airspark.models.distribution import Distribution
 from airspark.models.examples import Columns, NamedInputs
 from airspark.models.nets import Nets, predict_nets
 from airspark.store.files import read_bytes, restore, unpack_arrays
 
+EPISODE_PART = 0.5  # of an episode's forecast fall by the next day, which does not come on most networks
 _MEMORY_DAYS = 120
 _FLOOR = 0.1  # of the network's mean; added before the logarithm, so that readings near 0 tell little
 
@@ -56,6 +58,16 @@ class PriorInputs:
             change, *sizes = (predict_nets(nets, x).mean(axis=1) for nets in prior[:3])
             forecasts.append(np.column_stack([np.maximum(self.today + change, 0), *np.exp(sizes)]))
         return np.stack(forecasts, axis=1) * np.sqrt(self.scale)[:, None, None]
+
+    def distributions(self) -> Iterator[Distribution]:
+        """Each horizon's, when the prior answers alone. It too lets episodes clear early, and is too sure."""
+        today, shape = self.today * np.sqrt(self.scale), load_prior(self._settings.prior).shape
+        episode, forecasts = np.clip(today / np.sqrt(self.usual) - 1, 0, 1), self.forecast().astype(float)
+        for column, horizon in enumerate(self._settings.horizon_range):
+            level, below, above = forecasts[:, column].T
+            held = EPISODE_PART / horizon * episode * np.maximum(today - level, 0) if horizon else 0
+            widened = shape * max(horizon, 1) ** 0.1
+            yield Distribution(np.ones(len(level)), level + held, below, above, widened)
 
     def columns(self, horizon: int) -> Columns:
         hour, day = self._settings.issue_hour, self._panel.day_numbers.take(self._cells % self._panel.days)

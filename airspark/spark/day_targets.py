@@ -15,7 +15,7 @@ from airspark.features.history import LOOK_BACK_DAYS, FeatureState
 from airspark.features.holidays import Calendar, HolidayCorrection
 from airspark.features.inputs import JUMP, SO_FAR, Inputs
 from airspark.features.outlook import SHAPE
-from airspark.features.prior import PriorInputs
+from airspark.features.prior import EPISODE_PART, PriorInputs
 from airspark.models.calibration import can_stack
 from airspark.models.committee import recency, step_sizes
 from airspark.models.examples import Cases, Examples, Folds, Rows
@@ -35,7 +35,6 @@ _SHIFT_BELOW_ROWS = NET_ROWS // 3
 # How much a network can learn from an outlook varies so widely that a smooth committee and a flexible one
 # are trained, and their out-of-fold errors set the blend.
 _OUTLOOK_GAINS = {"smooth": 1.2, "flexible": 2.4}
-_EPISODE_PART = 0.5  # for the next day, from smoke and smog on other networks
 _SHAPE_GAIN = 0.5  # the shape of a day tells less than its mean, and so needs more evidence
 
 
@@ -130,7 +129,7 @@ def day_learners(settings: Settings, horizon: int, outlook: bool) -> list[Learne
 
 def day_corrections(horizon: int, outlook: bool, calendar: Calendar) -> list[Learner]:
     sites = SiteCorrection(name="sites", gain=partial(input_gain, horizon, outlook))
-    usual = _EPISODE_PART / horizon if horizon and not outlook else 0.0
+    usual = EPISODE_PART / horizon if horizon and not outlook else 0.0
     episodes = EpisodeCorrection(name="episodes", gain=lambda _: 0.0, usual=usual, always_kept=True)
     holidays = HolidayCorrection(gain=JUMP.__eq__, calendar=calendar, horizon=horizon)
     return [sites, episodes, holidays] if outlook else [episodes, holidays]

@@ -15,7 +15,7 @@ from airspark.config import Settings
 from airspark.features.history import LOOK_BACK_DAYS
 from airspark.features.holidays import HolidayCorrection
 from airspark.features.inputs import Inputs
-from airspark.features.prior import PriorInputs, load_prior
+from airspark.features.prior import PriorInputs
 from airspark.features.reasons import reasons
 from airspark.ingest.monitors import baselines
 from airspark.models.calibration import TargetModel
@@ -215,11 +215,9 @@ def _with_hours(
 
 def forecast_by_prior(task: ForecastTask) -> pd.DataFrame:
     """As `finish_forecast`, with no model of this network."""
-    active, pollutant, horizons = _Cells.of(task), task.region.pollutant, task.settings.horizon_range
-    forecasts = PriorInputs(active.panel, active.halo, pollutant, active.cells, task.settings).forecast()
-    shape, frames = load_prior(task.settings.prior).shape, []
-    for horizon, own in zip(horizons, forecasts.astype(float).transpose(1, 2, 0), strict=True):
-        distribution = Distribution(np.ones(len(active.cells)), own[0], own[1], own[2], shape)
+    active, pollutant, frames = _Cells.of(task), task.region.pollutant, []
+    inputs = PriorInputs(active.panel, active.halo, pollutant, active.cells, task.settings)
+    for horizon, distribution in zip(task.settings.horizon_range, inputs.distributions(), strict=True):
         rows = active.rows(pollutant, horizon).assign(model=PRIOR_ALONE, beyond_training=False, reasons="")
         frames.append(_summarised(rows, distribution, task))
     return pd.concat(frames)

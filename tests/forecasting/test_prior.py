@@ -44,9 +44,6 @@ def test_a_prior_that_does_badly_here_gives_way(lab, tmp_path):
     prior, days = load_prior(), lab.days(lab.network(4, 1))
     wrong = prior._replace(change=prior.change._replace(output_bias=prior.change.output_bias + 1))
     (tmp_path / "wrong.npy").write_bytes(pack_arrays(flatten(prior=wrong)))
-
-    def share(**changes):
-        model = lab.train(days, "2024-12-31", horizons=1, **changes)["pm25"]
-        return restore(TargetModel, "targets/day 1", model.regions[0].arrays(model.folder)).blend.shares[-1]
-
-    assert share(prior=str(tmp_path / "wrong.npy")) < share() / 3
+    model = lab.train(days, "2024-12-31", horizons=1, prior=str(tmp_path / "wrong.npy"))["pm25"]
+    blend = restore(TargetModel, "targets/day 1", model.regions[0].arrays(model.folder)).blend
+    assert 0 < blend.shares[-1] < 0.05  # from a half

@@ -47,7 +47,7 @@ def assert_files_agree(store):
     assert chances.category.tolist() == US.names * len(rows)
     assert chances[chances.category == US.event].probability.tolist() == rows.probability.tolist()
     areas = read(store / "areas.csv").merge(bulletin, on=["area", "date"])
-    assert len(areas) == 4 and (areas.aqi_x == areas.model_aqi).all()
+    assert len(areas) == 4 and (areas.model_aqi_x == areas.model_aqi_y).all()
 
     document = json.loads((store / "forecast.json").read_text(), parse_constant=pytest.fail)
     features = json.loads((store / "sites.geojson").read_text(), parse_constant=pytest.fail)["features"]
@@ -127,7 +127,8 @@ def test_nights_and_overrides_give_files_that_agree_and_a_season_that_scores_bot
     scores = read(out / "area_scores.csv").query("days == 'overridden' and by == 'horizon'")
     assert scores.groupby("method").n.sum().to_dict() == {"forecaster": 2, "model": 2, "persistence": 2}
     assert (out / "scores.csv").read_bytes() == (store / "scores.csv").read_bytes()
-    assert "<b>" not in (out / "report.html").read_text()
+    page = (out / "report.html").read_text()
+    assert "|<b>" not in page and "|&lt;b&gt;" in page and "<img" not in page and "from the hills" in page
 
 
 @pytest.mark.parametrize(

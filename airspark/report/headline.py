@@ -79,7 +79,7 @@ def alerts_note(pollutant: str, alerts: AlertRecord) -> str:
 
 def _worst_warning(warnings: pd.DataFrame) -> str:
     worst = warnings[warnings["warn_level"] == warnings["warn_level"].max()]
-    unnamed = "the network" if warnings["area"].nunique() == 1 else "sites in no area"
+    unnamed = "the network" if warnings["area"].nunique() == 1 else "the rest of the network"
     sentences = []
     for pollutant, rows in worst.groupby("warn_pollutant", sort=False):
         areas = list(rows["area"].replace(NO_AREA, unnamed).unique())

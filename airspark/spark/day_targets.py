@@ -123,7 +123,7 @@ def day_learners(settings: Settings, horizon: int, outlook: bool) -> list[Learne
         NetCommittee(name=name, gain=partial(input_gain, horizon, outlook, gain=gain), mlp=settings.mlp)
         for name, gain in gains.items()
     ]
-    share, column = 0.3 if outlook else 1.0, settings.horizon_range.index(horizon)  # it knows no outlook
+    share, column = float(not outlook), settings.horizon_range.index(horizon)  # an outlook tells more
     return [*nets, PriorNets(name=PRIOR, gain=lambda _: 0.0, share=share, column=column)]
 
 

@@ -14,6 +14,7 @@ from airspark.spark import updates
 from airspark.spark.backtest import Period
 from benchmarks.networks import backtest, data, overall
 from benchmarks.timing import print_table
+from benchmarks.train_prior import prior_without
 
 
 def compare(cluster: Cluster, files: str, period: Period, **choices: object) -> list[float]:
@@ -37,7 +38,8 @@ def main() -> None:
         # No real network here is large enough, so one is made to count as large.
         with patch.object(updates, "LARGE_SITE_DAYS", 0):
             period = Period.parse("2020-11-01", "2021-01-29", "1d")
-            real = compare(cluster, data("madrid"), period, pollutants=["pm10"], threshold=30)
+            choices = {"pollutants": ["pm10"], "threshold": 30, "prior": prior_without("madrid")}
+            real = compare(cluster, data("madrid"), period, **choices)
     print_table(
         ["90 nights", "MAE in full", "Updated", "Ratio", "Brier in full", "Updated", "Ratio"],
         [["120 simulated sites, 5 years", *simulated], ["Madrid PM10", *real]],

@@ -10,7 +10,7 @@ from airspark.models.forecaster import Blend
 from airspark.models.regression import linear, newton, with_intercept
 
 EVENT_DATES_TO_STACK = 30
-USUAL_CUT = 0.35
+USUAL_CUT, HIGHEST_CUT = 0.35, 0.4
 _CUT_RANGE = (0.15, 0.5)
 _ALERTS_PER_EVENT = 1.1
 _WARNINGS_PER_EVENT = 1.2  # on the next day; later days are vaguer, and get more of a common category
@@ -150,7 +150,7 @@ def cuts(chances: np.ndarray, events: np.ndarray, days: np.ndarray, is_category:
     for chance, count in zip(chances.T[1:], events.sum(axis=0)[1:], strict=True):
         if count >= _FEWEST_EVENTS:
             cut = max(cut, np.quantile(chance, max(0, 1 - _WARNINGS_PER_EVENT * count / len(chance))))
-    shared = [round(float(min(cut, _CUT_RANGE[1])), 2)] * chances.shape[1]
+    shared = [round(float(min(cut, HIGHEST_CUT)), 2)] * chances.shape[1]
     return shared if is_category else [alert_cut(chances[:, 0], events[:, 0], days), *shared[1:]]
 
 

@@ -125,7 +125,8 @@ class EpisodeCorrection(Learner):
     usual: float  # the part that other networks showed
 
     def applies(self, rows: Rows) -> np.ndarray:
-        return rows.cases.today > 1  # wider than its effect, so that a record with no episode has rows
+        # This is wider than its effect, so that a record with no episode has rows.
+        return (rows.cases.today > 1) & (not rows.x.size)  # Any input is of hours, which tell it better.
 
     def fit(self, examples: Examples, rows: np.ndarray, seed: Seed) -> Arrays:
         own = examples.take(rows[self._fall(examples.rows)[rows] > 0])

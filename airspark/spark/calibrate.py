@@ -27,6 +27,7 @@ HELD_OUT = "held-out"
 FULL_TRAINING_FILES = "model", "svms", HELD_OUT  # every learner's arrays are in the first
 _ARCHIVE_DAYS = 60  # of real forecasts, to calibrate on
 _JUDGED_DAYS = 180  # before an outlook is dropped: in one season a good one can lose to the plain nets
+_SPELL_DAYS = 4
 _TAUGHT_DAYS = 14  # of forecasts or of observed weather, to learn from
 
 
@@ -96,9 +97,13 @@ def _write_model(context: TrainContext, region: Region, totals: pd.DataFrame, fo
             daily |= _with_outlook(target, own, daily, days, state) if target.outlook else {target.name: own}
 
     models = {name: TargetModel(blends[name], ErrorModel.fit(own)) for name, own in held_out.items()}
+    lead = {target.name: target.days_ahead for target in context.targets}
     for name, own in daily.items():
         errors, cases = ErrorModel.fit(own, levels[0]), own.cases
         ratio = correlation_ratio(errors.scores(own), cases.site, cases.day, state.features.correlation)
+        if own.prior_shares.any():  # A short record has few spells, and the coming ones will differ.
+            widened = errors.residuals.shape * (1 + _SPELL_DAYS * lead[name] / len(np.unique(cases.day)))
+            errors = errors._replace(residuals=errors.residuals._replace(shape=widened))
         models[name] = TargetModel(blends[name], errors, ratio)
     write_arrays(region.url(context.folder, "model"), states | flatten(targets=models))
     write_table(region.url(context.folder, HELD_OUT), _next_day(daily, days, levels), use_dictionary=False)

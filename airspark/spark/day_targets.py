@@ -28,7 +28,7 @@ from airspark.spark.svms import HeldOutQueries, SvmExamples
 from airspark.store.files import flatten, restore
 
 FEWEST_DAYS = 45
-PRIOR = "prior"
+PRIOR, _PRIOR_DAYS = "prior", 730
 NET_ROWS = 200_000
 CALIBRATION_ROWS = 30_000
 _SHIFT_BELOW_ROWS = NET_ROWS // 3
@@ -47,8 +47,8 @@ class DayState(NamedTuple):
     site_events: np.ndarray
 
     def with_prior(self, rows: Rows, inputs: Inputs, at: np.ndarray, settings: Settings) -> Rows:
-        """With the prior's forecasts `at` some rows, unless the record is so large that they add nothing."""
-        if self.site_days.sum() > NET_ROWS:
+        """With the prior's forecasts `at` some rows, unless the record is so long that they add nothing."""
+        if self.site_days.max() > _PRIOR_DAYS:
             return rows
         panel, cases = inputs.panel, rows.cases
         cells = (cases.site * panel.days + cases.day - panel.first_day)[at]
@@ -130,7 +130,7 @@ def day_learners(settings: Settings, horizon: int, outlook: bool) -> list[Learne
 def day_corrections(horizon: int, outlook: bool, calendar: Calendar) -> list[Learner]:
     sites = SiteCorrection(name="sites", gain=partial(input_gain, horizon, outlook))
     usual = EPISODE_PART / horizon if horizon and not outlook else 0.0
-    episodes = EpisodeCorrection(name="episodes", gain=lambda _: 0.0, usual=usual, always_kept=True)
+    episodes = EpisodeCorrection(name="episodes", gain="hours/level".__eq__, usual=usual, always_kept=True)
     holidays = HolidayCorrection(gain=JUMP.__eq__, calendar=calendar, horizon=horizon)
     return [sites, episodes, holidays] if outlook else [episodes, holidays]
 

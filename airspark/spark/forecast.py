@@ -15,6 +15,7 @@ from airspark.cluster.dispatch import Cluster
 from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.ingest.dataset import DailyDataset
+from airspark.models.calibration import HIGHEST_CUT
 from airspark.models.examples import Cases
 from airspark.models.voting import Votes
 from airspark.publish.bulletin import area_of
@@ -61,7 +62,6 @@ COLUMNS = {
     "observed": float,
 }
 _WORKING_COLUMNS = r"(chance|cut)_\d+|error_correlation"
-_PRIOR_CUT = 0.4
 
 
 class Forecast(NamedTuple):
@@ -225,7 +225,7 @@ def _cuts(task: predict.ForecastTask, count: int) -> list[float]:
     """The chance that raises an alert, then that which warns of each category."""
     if chosen := task.settings.alert_cut(task.region.pollutant):
         return [chosen] * count
-    return task.model.cuts if task.model else [_PRIOR_CUT] * count
+    return task.model.cuts if task.model else [HIGHEST_CUT] * count
 
 
 def _join(frames: list[pd.DataFrame], days: DailyDataset, settings: Settings) -> pd.DataFrame:

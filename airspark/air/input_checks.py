@@ -11,23 +11,12 @@ from airspark.air.calendar import DAY
 from airspark.air.grid import Grid
 from airspark.air.outlook import first_issue_day, outlook_hours
 from airspark.air.plausibility import STUCK, TOO_HIGH, TOO_LOW, quantile, run_ends
-from airspark.air.pollutants import POLLUTANTS, SPECIES
+from airspark.air.pollutants import KNOWN, POLLUTANTS, SPECIES, Variable
 from airspark.air.windows import fill, last_seen, mean, shift
 
 HISTORY_DAYS = 100  # a verdict depends on nothing older
 _USUAL_DAYS, _FEWEST_DAYS, _JUMP_DAYS = 60, 5, 30
-
-# Ranges in which real weather holds steady: drizzle, calm, a steady wind, fog, and any sky.
-_STEADY = {
-    "precipitation": (0, 0.5),
-    "wind_speed": (0, 0.5),
-    "wind_direction": (0, 360),
-    "humidity": (95, 105),
-    "cloud_cover": (0, 105),
-}
-# How many times above and below its usual level no real run lies.
-_FAR = {"wind_speed": (7.0, 20.0), "mixing_height": (10.0, 100.0), "humidity": (10.0, 20.0)}
-_FAR |= {name: species.outlook_range for name, species in SPECIES.items()}
+_UNKNOWN = Variable(possible=(-np.inf, np.inf))  # one of the user's own
 _JUMP_UP, _JUMP_DOWN = 4, 6  # a front cleans the air faster than anything fouls it
 _STUCK_HOURS, _STUCK_READINGS = 18, 6  # the least, in an outlook and from an instrument
 _CODES = np.array([999, 999.9, 9999, 9999.9], np.float32)
@@ -66,7 +55,7 @@ def outlook_faults(runs: Grid) -> Grid:
             ratios[name] = level / _usual(np.where(level > 0, level, np.nan))
             faults[name] = _faults(name, hours, ratios[name])
     # No episode multiplies ozone so, which tells that what rose with it is wrong too.
-    is_ozone_wrong = ratios.get("o3", np.nan) > _FAR["o3"][0]
+    is_ozone_wrong = ratios.get("o3", np.nan) > SPECIES["o3"].outlook_range[0]
     for name in ratios.keys() & POLLUTANTS:
         faults[name][is_ozone_wrong & (ratios[name] > 2) & (faults[name] == 0)] = TOO_HIGH
     return faults
@@ -74,7 +63,7 @@ def outlook_faults(runs: Grid) -> Grid:
 
 def _faults(variable: str, hours: np.ndarray, ratio: np.ndarray) -> np.ndarray:
     """`ratio` is each run's level over the usual one."""
-    low, high = _STEADY.get(variable, (0, 0))
+    low, high = KNOWN.get(variable, _UNKNOWN).steady
     is_steady = (hours >= low) & (hours <= high) & (variable != "wind_speed")
     repeat = _longest_repeat(np.where(is_steady, np.nan, hours))
     # Runs that are stuck throughout must not become the usual ones.
@@ -82,7 +71,7 @@ def _faults(variable: str, hours: np.ndarray, ratio: np.ndarray) -> np.ndarray:
     is_stuck = (repeat >= _STUCK_HOURS) & (repeat > 3 * usual_repeat)
     if variable in POLLUTANTS:
         is_stuck |= np.isin(hours, _CODES).sum(axis=1) >= _STUCK_HOURS
-    above, below = _FAR.get(variable, (np.nan, np.nan))
+    above, below = KNOWN.get(variable, _UNKNOWN).outlook_range
     is_high, is_low = ratio > above, ratio < 1 / below
     # Without plumes, a run starts near where the last one was.
     if variable in SPECIES and not SPECIES[variable].limits.has_plumes:
@@ -127,7 +116,7 @@ def _stuck(variable: str, values: np.ndarray, issue_hour: int) -> tuple[np.ndarr
     longest = np.full(days.size + 1, np.nan)
     np.fmax.at(longest, day, np.where(is_dry[ends], np.nan, count))
     longest[longest >= longest_real] = np.nan
-    low, high = _STEADY.get(variable, (0, 0))
+    low, high = KNOWN.get(variable, _UNKNOWN).steady
     is_steady = (readings >= low) & (readings <= high)
     is_stuck = (count >= fewest) & (~is_steady | (count >= longest_real))
     # A dry season has too few wet days to tell how steadily rain falls.

@@ -7,42 +7,26 @@ from functools import lru_cache
 
 import numpy as np
 
-from airspark.air.pollutants import GASES, MOLAR_MASS, POLLUTANTS, SECOND_HOURS, SPECIES
+from airspark.air.data_files import read_data
+from airspark.air.pollutants import GASES, KNOWN, MOLAR_MASS, POLLUTANTS, SECOND_HOURS, SPECIES
 from airspark.air.standards import DECIMALS, Standard, get_standard
 from airspark.errors import InputError
 
-WEATHER = (
-    "temperature",
-    "dew_point",
-    "humidity",
-    "pressure",
-    "precipitation",
-    "wind_speed",
-    "wind_direction",
-)
+OUTLOOK_ONLY = tuple(name for name, each in KNOWN.items() if each.outlook_only)
+WEATHER = tuple(name for name in KNOWN if name not in POLLUTANTS + OUTLOOK_ONLY)
 VARIABLES = POLLUTANTS + WEATHER
-OUTLOOK_ONLY = ("mixing_height", "cloud_cover", "solar_radiation", "west_wind", "south_wind")
 EXTRA = "extra:"  # begins the name of a variable of the user's own, such as traffic
 SECOND = "_second"  # ends the name of a column of daily values for a pollutant's second index scale
 
 _POSSIBLE = {
-    **{name: species.possible for name, species in SPECIES.items() if name not in GASES},
+    **{name: each.possible for name, each in KNOWN.items() if name not in GASES},
     **{f"{gas}_ugm3": SPECIES[gas].possible for gas in GASES},
     **{f"{gas}_ppb": SPECIES[gas].possible_ppb for gas in GASES},
-    "temperature": (-70, 60),
-    "dew_point": (-70, 45),
-    "humidity": (0, 105),
-    "pressure": (400, 1_100),
-    "precipitation": (0, 900),
-    "wind_speed": (0, 90),
-    "wind_direction": (0, 360),
-    "mixing_height": (0, 10_000),
-    "cloud_cover": (0, 105),
-    "solar_radiation": (-25, 1_600),
-    "west_wind": (-90, 90),
-    "south_wind": (-90, 90),
 }
 _ANY_EXTRA = (-1e15, 1e15)  # its square still fits in float32
+_UNITS = read_data("air/units.toml")
+_FACTORS = _UNITS["factors"]
+_MASS, _VOLUME = _FACTORS["mass"], _FACTORS["volume"]
 
 
 @dataclass(frozen=True)
@@ -63,72 +47,18 @@ class Conversion:
             return np.round((values + self.shift) * self.factor, DECIMALS)
 
 
-# Keys are spelled as `unit_key` leaves them. The first of each is the stored unit.
-_MASS = {"ugm3": 1.0, "mgm3": 1e3}
-_VOLUME = {"ppb": 1.0, "pphm": 10.0, "ppm": 1e3, "01ppm": 100.0}  # Japan gives CO in tenths of a ppm
-_DEGREES = {"c": 1.0, "f": 5 / 9, "k": 1.0}
-_SHIFTS = {"f": -32.0, "k": -273.15}
-_SPEED = {"ms": 1.0, "kmh": 1 / 3.6, "knots": 1852 / 3600, "mph": 0.44704}
-# A gas may be given as the mass of its nitrogen or sulphur alone.
-_ELEMENTS = {("no2", "ugm3asn"): 14.0067, ("so2", "ugm3ass"): 32.065}
-_OTHER_SCRIPTS = {
-    "мкг|微克|มคก": "ug",
-    "мг|毫克|มก": "mg",
-    r"м-?3|куб\.? ?м|每?立方(米|公尺)|ลบ\.?ม": "m3",
-    "мм рт.*": "mmhg",
-    "мм|毫米": "mm",
-    "м/\u0441|米/秒": "ms",
-    "гпа|百帕": "hpa",
-    "°\u0441|摄氏度": "c",
-    "度": "deg",
-}
-_FACTORS = {
-    **{name: _MASS for name in POLLUTANTS if name not in GASES},
-    "temperature": _DEGREES,
-    "dew_point": _DEGREES,
-    "humidity": {"%": 1.0},
-    "pressure": {"hpa": 1.0, "pa": 0.01, "kpa": 10.0, "mmhg": 1.333224, "inhg": 33.86389},
-    "precipitation": {"mm": 1.0, "cm": 10.0, "in": 25.4},
-    "wind_speed": _SPEED,
-    "wind_direction": {"degrees": 1.0},
-    "mixing_height": {"m": 1.0, "km": 1e3, "ft": 0.3048},
-    "cloud_cover": {"%": 1.0},
-    "solar_radiation": {"wm2": 1.0},
-    "west_wind": _SPEED,
-    "south_wind": _SPEED,
-}
-_SPELLINGS = {
-    "ugm3": r"(ug|mcg|microg(ram(me)?s?)?)(per)?(n?m3|cubicmet(er|re))(lc|sc|stp|25c)?",
-    "mgm3": r"(mg|milligram(me)?s?)(per)?(n?m3|cubicmet(er|re))",
-    "ppb": r"ppbv|partsperbillion|nmolmol1?",
-    "ppm": r"ppmv|partspermillion|umolmol1?",
-    "c": r"(o|deg(rees?)?)?(c|celsius|centigrade)",
-    "f": r"(o|deg(rees?)?)?(f|fahrenheit)",
-    "k": r"kelvin",
-    "%": r"%rh|pct|percent(relativehumidity)?",
-    "hpa": r"mb|mbar|millibars?",
-    "mm": r"millimet(er|re)s?|mmh|lm2",
-    "in": r"inch(es)?",
-    "ms": r"ms1|mps|msec|met(er|re)s(per)?second",
-    "kmh": r"kmh1|kmhr|kph",
-    "knots": r"kn|kts?|knot",
-    "mph": r"miles(per)?hour",
-    "degrees": r"o|deg|degree|degreescompass",
-}
-
-
 @lru_cache(maxsize=1024)
 def unit_key(unit: str) -> str:
     """One spelling for `µg/m³`, `ug m-3`, `ugm-3 (Ref.eq)` and `Micrograms/cubic meter (LC)`."""
     text = unicodedata.normalize("NFKC", unit).lower().replace("μ", "u").replace("â", "")
-    for spelled, latin in _OTHER_SCRIPTS.items():
+    for spelled, latin in _UNITS["other_scripts"].items():
         text = re.sub(spelled, latin, text)
     if element := re.fullmatch(r"ug[ (-]*([ns])\)?(?: ?/ ?|[ .])m-?3|ug\W*m-?3\W*(?:as )?([ns])\)?", text):
         return f"ugm3as{element[1] or element[2]}"
     # Letters of any script stay, so that a unit which is not known is never taken for none.
     text = re.sub(r"[^\w%]|_", "", re.sub(r"(?<=\S)\s*\(.*\)", "", text.replace("°", "o")))
     text = re.sub(r"(?<=m3)(ref|grav|teom|indic|as).*", "", text)  # a note on the method
-    return next((key for key, spellings in _SPELLINGS.items() if re.fullmatch(spellings, text)), text)
+    return next((key for key, pattern in _UNITS["spellings"].items() if re.fullmatch(pattern, text)), text)
 
 
 def conversion(variable: str, unit: str | None) -> Conversion | None:
@@ -140,19 +70,19 @@ def conversion(variable: str, unit: str | None) -> Conversion | None:
     if variable in GASES:
         if key in _MASS:
             return Conversion(f"{variable}_ugm3", _MASS[key])
-        if (variable, key) in _ELEMENTS:
-            return Conversion(f"{variable}_ugm3", MOLAR_MASS[variable] / _ELEMENTS[variable, key])
+        if element := _UNITS["elements"].get(variable, {}).get(key):
+            return Conversion(f"{variable}_ugm3", MOLAR_MASS[variable] / element)
         return Conversion(f"{variable}_ppb", _VOLUME[key]) if key in _VOLUME else None
     if not key:
         return Conversion(variable)
-    factor = _FACTORS[variable].get(key)
-    return None if factor is None else Conversion(variable, factor, _SHIFTS.get(key, 0.0))
+    factor = _FACTORS[KNOWN[variable].quantity].get(key)
+    return None if factor is None else Conversion(variable, factor, _UNITS["shifts"].get(key, 0.0))
 
 
 def known_units(variable: str) -> str:
     """The units that a variable may be given in, for messages."""
-    written = {"ugm3": "ug/m3", "mgm3": "mg/m3", "ms": "m/s", "kmh": "km/h", "01ppm": "0.1ppm"}
-    return ", ".join(written.get(key, key) for key in _FACTORS.get(variable, _MASS | _VOLUME))
+    keys = _MASS | _VOLUME if variable in GASES else _FACTORS[KNOWN[variable].quantity]
+    return ", ".join(_UNITS["written"].get(key, key) for key in keys)
 
 
 def variable_of(column: str) -> str:

@@ -2,9 +2,7 @@
 
 import glob
 import re
-import tomllib
 from collections.abc import Callable, Iterable
-from importlib import resources
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,6 +11,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from airspark.air.calendar import DAY, HOUR
+from airspark.air.data_files import read_data
 from airspark.air.standards import AQI
 from airspark.air.units import GASES, POLLUTANTS, conversion
 from airspark.errors import InputError
@@ -22,7 +21,7 @@ from airspark.readers.formats import mapped, names
 from airspark.readers.layout import Header, Layout
 from airspark.readers.tables import Table
 
-DATA = tomllib.loads((resources.files(__package__) / "draft.toml").read_text(encoding="utf-8"))
+DATA = read_data("ingest/draft.toml")
 FIELDS = ("year", "month", "day", "hour", "minute")
 Titles = dict[str, list[str]]  # by variable, the columns or the labels of rows that name it
 

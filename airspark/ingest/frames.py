@@ -21,7 +21,7 @@ from airspark.ingest.daily_values import plain_schema, plain_table
 from airspark.ingest.outlooks import IN_MEMORY, OutlookParser, read_outlooks
 from airspark.ingest.parse import Parsed, announce, parse_table
 from airspark.readers.formats.mapped import named_columns
-from airspark.readers.formats.names import is_id
+from airspark.readers.formats.names import WORDS, is_id
 from airspark.readers.formats.plain import has_meaning
 from airspark.readers.layout import Header
 from airspark.readers.sources import Source
@@ -33,16 +33,6 @@ AnyFrame: TypeAlias = DataFrame | pd.DataFrame
 
 _BATCH_ROWS = 50_000
 _GROUP_ROWS = 1_000_000
-
-# Matched against a name's words, in lower case and joined by `_`.
-_NOT_MEASURED = re.compile(
-    r"(.*_)?(u?id|code|key|num|number|nr|zip|zipcode|postcode|fips|version)"  # ids
-    r"|no|index|idx|row|level_0|index_level_\d+|unnamed_\d+|c\d+"  # row numbers
-    r"|(.*_)?(lat|latitude|lon|lng|longitude|easting|northing|altitude|elevation)|(utm_)?[xyz]"
-    r"|(.*_)?(flags?|qa|qc|status|valid|validity|qualifier)(_.*)?"
-    r"|year|month|week|day|minute|(.*_)?(epoch|timestamp|date|utc_offset)"
-    r"|(.*_)?[di]?aqh?i"  # made from the readings, and often from the whole day's
-)
 
 
 def by_sites(
@@ -126,7 +116,7 @@ def with_extra_columns(frame: AnyFrame, settings: Settings, choose: bool) -> Set
 def _is_measurement(name: str) -> bool:
     """Whether a column is not named like an id, a position, a flag, a date or an AQI."""
     words = "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
-    return bool(words) and not is_id(name) and not _NOT_MEASURED.fullmatch(words)
+    return bool(words) and not is_id(name) and not WORDS["not_measured"].fullmatch(words)
 
 
 def _is_numeric(frame: AnyFrame, name: str) -> bool:

@@ -19,25 +19,15 @@ import pandas as pd
 
 from airspark.air.calendar import DAY, HOUR, day_number, to_date
 from airspark.air.outlook import TOTALS
-from airspark.air.pollutants import SPECIES
+from airspark.air.pollutants import SPECIES, WEATHER_VARIABLES
 from airspark.air.units import conversion
 from airspark.config import WeatherSettings
 from airspark.ingest import clock
 from airspark.readers.sources import watched
 from airspark.store.outlooks import CELL
 
-_WEATHER = {
-    "temperature_2m": "temperature",
-    "dew_point_2m": "dew_point",
-    "relative_humidity_2m": "humidity",
-    "surface_pressure": "pressure",
-    "precipitation": "precipitation",
-    "wind_speed_10m": "wind_speed",
-    "wind_direction_10m": "wind_direction",
-    "cloud_cover": "cloud_cover",
-    "shortwave_radiation": "solar_radiation",
-}
-_MIXING = {"boundary_layer_height": "mixing_height"}  # past runs have only nulls for it
+_WEATHER = {each.open_meteo: name for name, each in WEATHER_VARIABLES.items() if each.open_meteo}
+_MIXING = {"boundary_layer_height": _WEATHER.pop("boundary_layer_height")}  # past runs have only nulls for it
 _CHEMISTRY = {species.open_meteo: name for name, species in SPECIES.items() if species.open_meteo}
 RUN_DELAY_HOURS = 8  # some runs of the service's default mix appear 7.5 hours after their nominal time
 REANALYSIS_DELAY_DAYS = 7

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,8 @@ from airspark.air.units import GASES, POLLUTANTS, check_level, daily_column, var
 from airspark.errors import InputError
 from airspark.readers import reasons
 from airspark.readers.cells import Batch, NumberReader, only
-from airspark.readers.formats import epa, mapped, names, plain, publishers
-from airspark.readers.layout import Header, Layout
+from airspark.readers.formats import mapped, names, plain, publishers
+from airspark.readers.layout import Header, Layout, published_layouts
 from airspark.readers.places import Frame, check_zone_is_known, places, positions
 from airspark.readers.reasons import RowCounts
 from airspark.readers.rows import UNDECODED, Rows, read_rows
@@ -23,7 +24,7 @@ from airspark.readers.timeformat import TELLING_DAYS, Conventions, infer_time_fo
 from airspark.readers.times import NO_OFFSET, days_apart
 from airspark.readers.validation import RowValidator, Values, check_channel, long_layout, unpivot
 
-PUBLISHED = (*epa.LAYOUTS, *epa.EMBASSY_LAYOUTS, *publishers.OPENAQ_LAYOUTS)
+PUBLISHED = published_layouts()
 OWN_TABLES = ("plain", "mapping")  # no publisher vouches for the units and periods of these
 
 
@@ -231,7 +232,7 @@ def recognise(table: Table, settings: ReadSettings) -> tuple[Header, Layout]:
     for header, layout, _ in mapped.matches(table, settings.formats, settings):
         return header, layout
     headers = []
-    for header in map(epa.with_airnow_names, table.headers(settings.encoding)):
+    for header in map(publishers.with_airnow_names, table.headers(settings.encoding)):
         headers.append(header)
         try:
             for layout in filter(None, _candidates(header, settings)):
@@ -243,8 +244,9 @@ def recognise(table: Table, settings: ReadSettings) -> tuple[Header, Layout]:
 
 
 def _candidates(header: Header, settings: ReadSettings) -> Iterator[Layout | None]:
-    yield from PUBLISHED
-    yield from publishers.layouts(settings.eea_clocks)
+    eea_clock = partial(publishers.eea_clock, settings.eea_clocks)
+    for name, layout in PUBLISHED.items():
+        yield replace(layout, clock=eea_clock) if name == "eea_parquet" else layout
     yield publishers.purpleair_layout(header, settings.purpleair_correction)
     yield publishers.ukair_layout(header)
     yield plain.layout(header, settings)

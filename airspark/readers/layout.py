@@ -4,9 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import takewhile
+from pkgutil import resolve_name
 from typing import Literal, NamedTuple
+
+from airspark.air.data_files import read_data
 
 Column = str | int
 """A position, or a name. `a|b` is whichever is there; a name that ends in `?` may be missing."""
@@ -176,3 +179,22 @@ class Layout:
         sources = [column for channel in self.channels for column in channel.sources]
         optional = [*about_site, self.period_column, self.instrument, *dict(self.constant), *sources]
         return sorted(set(header.positions([*self.required(), *optional])))
+
+
+def published_layouts() -> dict[str, Layout]:
+    """Those in formats/layouts.toml, which describes its keys."""
+    layouts: dict[str, Layout] = {}
+    for name, table in read_data("readers/formats/layouts.toml").items():
+        like, fields = table.pop("like", None), _fields(table)
+        layouts[name] = replace(layouts[like], **fields) if like else Layout(**fields)
+    return layouts
+
+
+def _fields(table: dict) -> dict:
+    fields: dict = {name: tuple(value) if isinstance(value, list) else value for name, value in table.items()}
+    if "channels" in table:
+        fields["channels"] = tuple(Channel(**_fields(each)) for each in table["channels"])
+    for name in table.keys() & {"meaning", "site_id", "usual_offset"}:
+        function, *arguments = table[name].split()
+        fields[name] = partial(resolve_name(f"airspark.readers.formats.publishers:{function}"), *arguments)
+    return fields

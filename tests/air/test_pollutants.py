@@ -16,9 +16,9 @@ GUIDE = Path(__file__).parents[2] / "docs/architecture.md"
 
 
 def test_the_guides_one_row_adds_a_pollutant(tmp_path):
-    [row] = re.findall(r'```python\n("nh3": .*?)```', GUIDE.read_text(), re.S)
-    table = shutil.copytree(PACKAGE, tmp_path / "airspark") / "air/pollutants.py"
-    table.write_text(table.read_text().replace("}  # fmt: skip", row + "}"))
+    [row] = re.findall(r"```toml\n(\[nh3\].*?)```", GUIDE.read_text(), re.S)
+    table = shutil.copytree(PACKAGE, tmp_path / "airspark") / "air/pollutants.toml"
+    table.write_text(table.read_text() + row)
     dates, random = pd.date_range(end="2024-12-31", periods=150), np.random.default_rng(0)
     readings = pd.concat(
         pd.DataFrame({"site": site, "date": dates, "Ammonia (ppb)": random.normal(20, 1, 150).round(1)})

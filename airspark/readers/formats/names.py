@@ -1,17 +1,16 @@
 """What files call their variables, units, sites and hours."""
 
 import re
-import tomllib
 import unicodedata
 from functools import lru_cache
-from importlib import resources
 
+from airspark.air.data_files import read_data
 from airspark.air.pollutants import POLLUTANTS, SPECIES
 from airspark.air.units import conversion, unit_key
 from airspark.readers import reasons
 from airspark.readers.layout import Meaning, key
 
-NAMES_FILE = tomllib.loads((resources.files(__package__) / "names.toml").read_text(encoding="utf-8"))
+NAMES_FILE = read_data("readers/formats/names.toml")
 WORDS = {name: re.compile(words, re.IGNORECASE) for name, words in NAMES_FILE["words"].items()}
 _NAMES = {name: "|".join((name, *each.aliases)) for name, each in SPECIES.items()} | NAMES_FILE["weather"]
 _NAME = re.compile("|".join(f"(?P<{variable}>{names})" for variable, names in _NAMES.items()))

@@ -1,33 +1,108 @@
-"""The layouts of the EEA, Defra's UK-AIR, OpenAQ and PurpleAir."""
+"""What layouts.toml cannot say of the publishers' files: their codes, and the columns that vary."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from airspark.air.calendar import HOUR
-from airspark.air.pollutants import SPECIES
+from airspark.air.pollutants import KNOWN, POLLUTANTS, SPECIES
 from airspark.air.units import purpleair_correction
 from airspark.readers import reasons
 from airspark.readers.cells import Numbers, decimal_of, whole
-from airspark.readers.formats.names import by_name, variable_named
+from airspark.readers.formats.names import NAMES_FILE, by_name, variable_named
 from airspark.readers.layout import Channel, Header, Layout, Meaning, Place, as_written, cell, key
+from airspark.readers.rows import DAILY_PERIODS
+
+# The US EPA, AirNow and US embassies
+
+# A code's variable, and its preference where one instrument reports under two codes.
+PARAMETERS = {code: (name, rank) for name, each in KNOWN.items() for rank, code in enumerate(each.epa_codes)}
+_AIRNOW_NAMES = "ValidDate,ValidTime,AQSID,SiteName,GMTOffset,Parameter Name,Reporting Units,Value,Source"
+
+# The column and the sample durations that give each daily value. A mean of compass degrees or of
+# hourly rain is none, so wind direction and precipitation come from hourly files alone.
+_WHOLE_DAY = ("24hour", "24hrblkavg", "1hour")
+_AVERAGED = (*POLLUTANTS, "temperature", "dew_point", "humidity", "pressure", "wind_speed")
+_HOUR = ("1hour",)
+DAILY_VALUES: dict[str, dict[str, tuple[str, ...]]] = {
+    "mean": dict.fromkeys(_AVERAGED, _WHOLE_DAY),
+    "max": {"so2": _HOUR, "no2": _HOUR, "o3": (*_HOUR, "8hrrunavgbeginhour"), "co": ("8hrrunavgendhour",)},
+}
+
+
+@lru_cache(maxsize=1 << 14)
+def aqs_site(*parts: str) -> str:
+    """Nine digits, from `060370002`, `60370002`, `06-037-0002` or the state, county and site."""
+    fields = parts if len(parts) == 3 else parts[0].split("-")
+    if len(fields) == 3:
+        padded = [whole(field.strip()).zfill(width) for field, width in zip(fields, (2, 3, 4), strict=True)]
+        return "".join(padded) if all(fields) and re.fullmatch(r"\w\w\d{7}", "".join(padded)) else ""
+    if re.search(r"^\d[.,]?\d{0,6}e", parts[0], re.IGNORECASE):  # a spreadsheet has rounded digits away
+        return ""
+    digits = re.sub(r"^840(?=\w{9}$)", "", whole(parts[0]))  # AirNow may put the country first
+    return digits.zfill(9) if re.fullmatch(r"\d{5,}|(?=.*\d)[A-Z0-9]{9,12}", digits) else ""
+
+
+def download_meaning(variable: str, unit: str, code: str) -> Meaning:
+    preference = PARAMETERS.get(whole(code), ("", 0))[1]
+    return Meaning(variable, unit, preference=preference, hours=8 if variable in ("o3", "co") else 1)
+
+
+def hourly_meaning(code: str, unit: str, duration: str) -> Meaning | str:
+    if whole(code) not in PARAMETERS:
+        return reasons.OTHER_VARIABLE
+    variable, preference = PARAMETERS[whole(code)]
+    is_sample = key(duration) in DAILY_PERIODS and variable in POLLUTANTS  # a filter's, as the API lists them
+    if not is_sample and key(duration) not in ("", "1hour"):
+        return reasons.OTHER_STATISTIC
+    return Meaning(variable, unit, preference=preference, hours=24 if is_sample else None)
+
+
+def daily_meaning(
+    column: str, code: str, unit: str, duration: str, standard: str, event: str, percent: str
+) -> Meaning | str:
+    if whole(code) not in PARAMETERS:
+        return reasons.OTHER_VARIABLE
+    variable, preference = PARAMETERS[whole(code)]
+    hours = key(duration)
+    short_mean = column == "mean" and hours == "1hour" and decimal_of(percent) < 75
+    if hours not in DAILY_VALUES[column].get(variable, ()) or short_mean or "excluded" in key(event):
+        return reasons.OTHER_STATISTIC
+    # The block mean is EPA's own value; ozone's older standards count other hours into the day.
+    stand_in = (variable in ("pm10", "pm25") and hours == "1hour") or (
+        variable == "o3" and re.search("1997|2008", standard)
+    )
+    averaged = 24 if column == "mean" else int(hours[0])
+    return Meaning(variable, unit, preference=preference + 2 * bool(stand_in), hours=averaged)
+
+
+def airnow_meaning(parameter: str, unit: str) -> Meaning | str:
+    return by_name(re.sub("^R(?=W[SD]$)", "", parameter), unit)  # RWS and RWD are the resultant wind
+
+
+def with_airnow_names(header: Header) -> Header:
+    """AirNow's `HourlyData` files have no header: their first row gives them away."""
+    row = "|".join(header.names)
+    if header.above or not re.fullmatch(
+        r"\d\d/\d\d/\d{2,4}\|\d\d:00\|\w{9,12}\|[^|]*\|-?[\d.]+(\|[^|]*){4}", row
+    ):
+        return header
+    return Header(header.file, _AIRNOW_NAMES.split(","), below=[header.names, *header.below])
+
+
+def embassy_meaning(parameter: str, duration: str, quality: str, unit: str = "ug/m3") -> Meaning | str:
+    variable = variable_named(parameter.partition(" - ")[0])  # as in `PM2.5 - Principal`
+    if variable is None or key(duration) not in ("", "1hr"):
+        return reasons.OTHER_STATISTIC if variable else reasons.OTHER_VARIABLE
+    return Meaning(variable, unit, "" if key(quality) == "valid" else reasons.FLAGGED)
+
 
 # The EEA
 
 POLLUTANT_CODES = {species.eea_code: name for name, species in SPECIES.items() if species.eea_code}
-# The standard times that are not UTC+1, by the start of a station's code.
-HOURS_EAST = {
-    -4: ("FR37", "FR39"),  # Guadeloupe, Martinique
-    -3: ("FR40",),  # French Guiana
-    -1: ("PT07",),  # the Azores
-    0: ("GB", "IE", "IS", "PT", "ES35", "ES38"),  # the last two are the Canary Islands
-    2: ("BG", "CY", "EE", "FI", "GR", "LT", "LV", "MD", "RO", "UA"),
-    3: ("TR", "FR43"),  # Mayotte
-    4: ("GE", "FR38"),  # Réunion
-}
+_OFFSETS = {tuple(starts): int(hours) * HOUR for hours, starts in NAMES_FILE["eea_hours_east"].items()}
 # Austria, Czechia and Spain name sampling points by their own station codes.
 _NATIONAL_CODE = re.compile(r"AT/SPO\.(\d+\.[^.]+)\.|CZ/SPO\.CZ_([A-Z0-9]+)_|ES/SP_(\d{8})_")
 
@@ -36,18 +111,21 @@ def _with_country(site: str) -> str:
     return f"ES{site}" if site.isdigit() else site
 
 
-def _usual_offset(site: str, otherwise: int | None = HOUR) -> int | None:
+def eea_offset(site: str, otherwise: int | None = HOUR) -> int | None:
     code = _with_country(site)
-    return next((hours * HOUR for hours, starts in HOURS_EAST.items() if code.startswith(starts)), otherwise)
+    return next((offset for starts, offset in _OFFSETS.items() if code.startswith(starts)), otherwise)
 
 
-def _clock(overruled: Mapping[str, str], site: str) -> str:
+listed_offset = partial(eea_offset, otherwise=None)
+
+
+def eea_clock(overruled: Mapping[str, str], site: str) -> str:
     """Parquet files give hours in UTC+1 whatever the country, unless the user knows better."""
     starts = (start for start in overruled if _with_country(site).startswith(start.upper()))
     return overruled.get(max(starts, key=len, default=""), "+1")
 
 
-def _eea_meaning(pollutant: str, unit: str, period: str, validity: str) -> Meaning | str:
+def eea_meaning(pollutant: str, unit: str, period: str, validity: str) -> Meaning | str:
     variable = POLLUTANT_CODES.get(whole(pollutant)) or variable_named(pollutant)
     if variable is None:
         return reasons.OTHER_VARIABLE
@@ -64,40 +142,6 @@ def station(sampling_point: str) -> str:
         return national[3] or f"{country}_{national[1] or national[2]}"
     code = re.search(rf"(?<![A-Z0-9]){re.escape(country)}(?=[A-Z]{{0,4}}\d)[A-Z0-9]{{5,}}", name)
     return code[0] if code else sampling_point
-
-
-def layouts(clocks: Mapping[str, str]) -> tuple[Layout, Layout]:
-    """Parquet's and CSV's, with the `eea_clocks` setting."""
-    return replace(_PARQUET, clock=partial(_clock, clocks)), _CSV
-
-
-_PARQUET = Layout(
-    "EEA Parquet",
-    time=("Start",),
-    channels=(
-        Channel("Value", _eea_meaning, ("Pollutant", "Unit", "AggType", "Validity"), is_named_by_row=True),
-    ),
-    site=("Samplingpoint",),
-    site_id=station,
-    ids_are_unique=True,
-    period="hour",
-    period_column="AggType",
-    stamp="start",
-    usual_offset=_usual_offset,
-    instrument="Samplingpoint",
-)
-_CSV_LABELS = ("AirPollutant", "UnitOfMeasurement", "AveragingTime", "Validity")
-_CSV = replace(
-    _PARQUET,
-    format="EEA CSV",
-    time=("DatetimeBegin",),
-    channels=(Channel("Concentration", _eea_meaning, _CSV_LABELS, is_named_by_row=True),),
-    site=("AirQualityStationEoICode|AirQualityStation",),
-    site_id=as_written,
-    usual_offset=partial(_usual_offset, otherwise=None),  # its stamps have offsets of their own
-    period_column="AveragingTime",
-    instrument="SamplingPoint",
-)
 
 
 # Defra's UK-AIR
@@ -146,24 +190,10 @@ def _place(header: Header, index: int, step: int) -> Place:
 
 # OpenAQ
 
-_OPENAQ = Layout(
-    "OpenAQ",
-    time=("datetimeLocal|local",),
-    channels=(Channel("value", by_name, ("parameter", "unit|units"), is_named_by_row=True),),
-    site=("location_id|location",),
-    site_id=lambda site: as_written(whole(site)),
-    period="hour",
-    stamp="end",
-    zone="timezone",
-    instrument="sensors_id",
-    name="location_name|location",
-)
 
-OPENAQ_LAYOUTS = (
-    _OPENAQ,
-    replace(_OPENAQ, time=("datetime",), site=("location_id",)),
-    replace(_OPENAQ, time=("datetimeUtc|utc",), clock="UTC"),
-)
+def openaq_location(site: str) -> str:
+    return as_written(whole(site))
+
 
 # PurpleAir
 

@@ -12,10 +12,9 @@ from scipy.spatial import KDTree
 
 from airspark.air.calendar import HOUR
 from airspark.air.outlook import FROM_TIME, TOTALS
-from airspark.air.pollutants import SPECIES
+from airspark.air.pollutants import KNOWN, MOLAR_MASS, POLLUTANTS
 from airspark.air.space import EARTH_KM
-from airspark.air.standards import POLLUTANTS
-from airspark.air.units import MOLAR_MASS, conversion, impossible
+from airspark.air.units import conversion, impossible
 from airspark.errors import InputError
 from airspark.readers.outlook import STAMPS
 
@@ -23,22 +22,7 @@ FARTHEST_KM = 100  # from a site to the point that serves it, where points form 
 USUAL_DELAY_HOURS = 10  # enough for ECMWF's open data and CAMS, the slowest of the common models
 _AIR_MOLAR_MASS = 28.9647
 _WINDS = ("west_wind", "south_wind")
-# ECMWF's and NOAA's short names, which their NetCDF files share.
-SHORT_NAMES = {
-    "temperature": ("2t", "t2m"),
-    "dew_point": ("2d", "d2m"),
-    "humidity": ("2r", "r2"),
-    "pressure": ("sp",),
-    "precipitation": ("tp",),
-    "wind_speed": ("10si", "si10"),
-    "west_wind": ("10u", "u10"),
-    "south_wind": ("10v", "v10"),
-    "cloud_cover": ("tcc",),
-    "mixing_height": ("blh", "hpbl"),
-    "solar_radiation": ("ssrd", "sdswrf", "dswrf"),
-    **{name: species.grib_names for name, species in SPECIES.items()},
-}
-BY_SHORT_NAME = {name: variable for variable, names in SHORT_NAMES.items() for name in names}
+BY_SHORT_NAME = {name: variable for variable, each in KNOWN.items() for name in each.grib_names}
 # Units that only models use, with their punctuation removed: a factor, and a unit that readings may have.
 _UNITS: dict[str, dict[str, tuple[float, str]]] = {
     "precipitation": {"kgm2": (1, "mm"), "m": (1e3, "mm"), "kgm2s1": (HOUR, "mm")},
@@ -53,13 +37,7 @@ for gas, mass in MOLAR_MASS.items():
 # In a folder, these are taken as well as tables. GFS's files end in their lead, as in `.f024`.
 GRID_NAME = re.compile(r"\.(gri?b[12]?|nc4?|f\d{3})$", re.IGNORECASE)
 INDEX_SUFFIXES = (".idx", ".index")  # published beside GRIB files, so a glob finds them too
-_KINDS = {
-    b"GRIB": "grib",
-    b"CDF\x01": "netcdf",
-    b"CDF\x02": "netcdf",
-    b"CDF\x05": "netcdf",
-    b"\x89HDF": "netcdf",
-}
+_NETCDF_STARTS = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 
 
 @dataclass(frozen=True)
@@ -198,7 +176,7 @@ def grid_kind(file: IO[bytes]) -> str | None:
     """`grib` or `netcdf`, by the file's first bytes; None for anything else."""
     start = file.read(4)
     file.seek(0)
-    return _KINDS.get(start)
+    return "grib" if start == b"GRIB" else "netcdf" if start in _NETCDF_STARTS else None
 
 
 def read_grid(file: IO[bytes], kind: str, sites: pd.DataFrame) -> Iterator[pd.DataFrame]:

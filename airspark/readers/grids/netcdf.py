@@ -9,30 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from airspark.air.outlook import TOTALS
-from airspark.air.pollutants import GASES, SPECIES
-from airspark.air.standards import POLLUTANTS
-from airspark.air.units import OUTLOOK_ONLY, VARIABLES
+from airspark.air.pollutants import KNOWN, POLLUTANTS
 from airspark.errors import InputError
 from airspark.readers.grids.fields import BY_SHORT_NAME, Field, Sampler, sampler
 
-_STANDARD_NAMES = {
-    "temperature": "air_temperature",
-    "dew_point": "dew_point_temperature",
-    "humidity": "relative_humidity",
-    "pressure": "surface_air_pressure",
-    "precipitation": "(lwe_thickness_of_)?precipitation_(amount|flux)",
-    "wind_speed": "wind_speed",
-    "west_wind": "(grid_)?eastward_wind|x_wind",
-    "south_wind": "(grid_)?northward_wind|y_wind",
-    "cloud_cover": "cloud_area_fraction",
-    "mixing_height": "atmosphere_boundary_layer_thickness",
-    "solar_radiation": "(integral_of_)?surface_downwelling_shortwave_flux_in_air(_wrt_time)?",
-    **{
-        name: f"(mass_concentration{'|mass_fraction|mole_fraction' * (name in GASES)})_of_{species.cf_name}"
-        for name, species in SPECIES.items()
-        if species.cf_name
-    },
-}
+_STANDARD_NAMES = {name: each.cf_name for name, each in KNOWN.items() if each.cf_name}
 _REFERENCE = ("forecast_reference_time", "reference_time", "reftime", "init_time", "issued")
 _MEMBERS = ("number", "member", "realization", "ensemble_member")
 _VERTICAL = re.compile("lev|height|altitude|hybrid|sigma|isobaric|pressure", re.IGNORECASE)
@@ -129,7 +110,7 @@ def _cams_europe_times(data: xr.Dataset, elapsed: xr.DataArray) -> tuple[xr.Data
 
 def _variable(array: xr.DataArray) -> str | None:
     name, standard = str(array.name).lower().removesuffix("_conc"), array.attrs.get("standard_name", "")
-    if name in BY_SHORT_NAME or name in VARIABLES + OUTLOOK_ONLY:
+    if name in BY_SHORT_NAME or name in KNOWN:
         return BY_SHORT_NAME.get(name, name)
     return next((each for each, names in _STANDARD_NAMES.items() if re.fullmatch(names, standard)), None)
 

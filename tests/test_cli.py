@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -72,3 +73,12 @@ def test_a_bad_master_is_named_and_makes_no_store(tmp_path):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "`master`" in done.stderr
     assert not (tmp_path / "airspark-store").exists()
+
+
+def test_a_name_that_the_terminal_cannot_spell_is_escaped(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("site,date,pm10\nMünster,2024-01-01,25\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    with pytest.raises(SystemExit) as stopped:
+        main(["init", str(tmp_path / "a.csv"), "--timezone", "UTC", "--out", str(tmp_path / "a.toml")])
+    assert stopped.value.code == 0
+    assert rb"M\xfcnster" in sys.stdout.buffer.getvalue()

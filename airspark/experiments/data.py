@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from airspark.cluster.dispatch import Cluster
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import InputError
+from airspark.report.page import render, table
+from airspark.report.plots import bars, lines
 from airspark.store.csv import csv_bytes
 from airspark.store.files import write_bytes
 from airspark.store.readings import Readings
@@ -33,12 +36,12 @@ def choose_pollutant(readings: Readings, settings: Settings, papers: str) -> str
 
 
 def best_sites(
-    cluster: Cluster, readings: Readings, sites: Sequence[str], table: SiteTable, count: int, days: int
+    cluster: Cluster, readings: Readings, sites: Sequence[str], rows_of: SiteTable, count: int, days: int
 ) -> dict[str, pd.DataFrame]:
-    """The last `days` rows of `table(series)`, for the `count` sites with the most complete rows in all."""
+    """The last `days` rows of `rows_of(series)`, for the `count` sites with the most complete rows in all."""
 
     def ranked(series: SiteSeries) -> tuple[int, int, str, pd.DataFrame]:
-        frame = table(series)
+        frame = rows_of(series)
         return -int(frame["complete"].sum()), -len(frame.columns), series.site, frame.tail(days)
 
     def best_of(share: list[str]) -> list[tuple[int, int, str, pd.DataFrame]]:
@@ -49,8 +52,9 @@ def best_sites(
     return {site: frame for *_, site, frame in heapq.nsmallest(count, chain(*found))}
 
 
-def write_results(out: str, results: pd.DataFrame, page: str) -> None:
-    write_bytes(f"{out}/results.csv", csv_bytes(results))
+def write_results(out: str, results: pd.DataFrame, template: str, **values: Any) -> None:
+    page = render(template, results=results, table=table, bars=bars, lines=lines, concat=pd.concat, **values)
+    write_bytes(f"{out}/results.csv", csv_bytes(results.drop(columns="curve", errors="ignore")))
     write_bytes(f"{out}/report.html", page.encode())
     notice(f"Wrote results.csv and report.html to {out}")
 

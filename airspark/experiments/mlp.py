@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
 from airspark.air.daily import COMPLETE, SiteSeries
 from airspark.air.standards import get_standard
@@ -21,9 +20,6 @@ from airspark.models.committee import paper_weights
 from airspark.models.fuzzy import fit_clusters, squared_distances
 from airspark.models.nets import Lockstep, initial_nets, join_nets, shuffled_order
 from airspark.readers.grids.fields import relative_humidity
-from airspark.report import words
-from airspark.report.page import Section, folded, page, table, warning
-from airspark.report.plots import bars, lines
 from airspark.store.files import scratch_in
 
 WEATHER = ("wind_speed", "wind_direction", "temperature", "humidity")
@@ -41,9 +37,6 @@ PAPERS_A, PAPERS_B = 10.0, 0.55
 HIDDEN, INITIAL_WEIGHTS = 3, 0.8
 FEWEST_PATTERNS = 100
 _BLOCK_DAYS, _RESAMPLES = 14, 2000
-
-_SETTINGS = {"method": "method", "rate": "rate", "a": "A", "b": "B", "mean_step": "mean step"}
-_FORMATS = {"rate": "g", "A": "g", "B": "g", "MSE, scaled": ".4f", "MAE, scaled": ".4f"}
 
 
 class Fold(NamedTuple):
@@ -188,8 +181,9 @@ def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: st
     results = pd.concat(tables, keys=CLUSTERINGS, names=["clustering"]).reset_index("clustering")
     unit = get_standard(settings.standard).unit(pollutant)
     results = results.assign(site=site, pollutant=pollutant, unit=unit, patterns=len(target))
-    page = mlp_page(results, study, data.span(days.index), 1 - days["complete"].mean())
-    data.write_results(out, results.drop(columns="curve"), page)
+    facts = {"study": study, "span": data.span(days.index), "interpolated": 1 - days["complete"].mean()}
+    methods = {"searched": (BACKPROP, SEARCHED, RESCALED), "at_papers_step": (PAPERS, SAME_STEP)}
+    data.write_results(out, results, "mlp_study.html", backprop=BACKPROP, **facts, **methods)
 
 
 def score(outcomes: Outcomes, folds: Sequence[Fold], target: np.ndarray, seed: int) -> pd.DataFrame:
@@ -261,57 +255,3 @@ def _train(cluster: Cluster, folds: list[Fold], study: StudySettings, seed: int)
         for cell, errors in batch.items():
             outcomes[cell].append(errors)
     return outcomes
-
-
-def mlp_page(results: pd.DataFrame, study: StudySettings, span: str, interpolated: float) -> str:
-    first = results.iloc[0]
-    protocol = [
-        f"{first['patterns']} patterns, each a day's mean {first['pollutant']}, wind speed, wind direction "
-        "index, temperature, humidity and cluster, with the next day's mean as the target. "
-        f"{study.folds} shuffled folds train the same {study.nets} initial 6-3-1 nets for "
-        f"{study.epochs} epochs. Errors are means over the nets, on held-out patterns. "
-        f"{interpolated:.1%} of the days rest on interpolation for over a quarter of their hours.",
-        "Each method is shown at its best grid point. A change is against the best backprop on the same "
-        "days, with a 95% interval from resampling fortnights: below zero is better.",
-        warning(
-            "Gaps are interpolated, folds are shuffled and grid points are chosen on the "
-            "folds that score them, all of which flatter a forecast. The weighting function and the wind "
-            "direction index are reconstructions."
-        ),
-    ]
-    sections = [_clustering(str(name), rows) for name, rows in results.groupby("clustering", sort=False)]
-    subtitle = f"{first['site']}, {first['pollutant']}, {span}"
-    return page("Metaplasticity MLP study", subtitle, [Section("Protocol", protocol), *sections])
-
-
-def _clustering(name: str, rows: pd.DataFrame) -> Section:
-    best, unit = rows[rows["best"]], rows["unit"].iloc[0]
-    change = f"change in MAE ({unit})"
-    plotted = best[best["method"] != BACKPROP].rename(columns={"mae_change": change})
-    blocks = [
-        _table(best, "", "All days"),
-        _table(best, "top_", "The highest tenth of days"),
-        bars(plotted, "method", change, ("mae_change_low", "mae_change_high"), "Against the best backprop"),
-        _curves(best, (BACKPROP, SEARCHED, RESCALED), "Learning curves"),
-        _curves(best, (PAPERS, SAME_STEP), "Learning curves at the paper's step size"),
-        folded("Every grid point", _table(rows, "", "All days")),
-    ]
-    return Section(f"With {name} labels", blocks)
-
-
-def _table(rows: pd.DataFrame, prefix: str, caption: str) -> Markup:
-    unit = rows["unit"].iloc[0]
-    shown = rows[list(_SETTINGS)].rename(columns=_SETTINGS)
-    for name, its_unit in ("MSE", f"({unit})²"), ("MAE", unit):
-        column = prefix + name.lower()
-        changes = rows[[f"{column}_change{end}" for end in ("", "_low", "_high")]].to_numpy()
-        shown[f"{name}, scaled"], shown[f"{name}, {its_unit}"] = rows[f"{column}_scaled"], rows[column]
-        shown[f"{name} change"] = ["{} ({} to {})".format(*map(words.number, row)) for row in changes]
-    return table(shown, caption, _FORMATS)
-
-
-def _curves(best: pd.DataFrame, methods: tuple[str, ...], title: str) -> str:
-    curves = best.loc[best["method"].isin(methods), ["method", "curve"]].explode("curve")
-    curves = curves.assign(epoch=curves.groupby("method").cumcount().to_numpy() + 1)
-    curves["held-out MSE"] = curves["curve"].to_numpy(float)
-    return lines(curves, "epoch", "held-out MSE", "method", title)

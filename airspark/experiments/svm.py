@@ -27,8 +27,6 @@ from airspark.readers.rows import read_rows
 from airspark.readers.sources import Source, fetch, find_sources
 from airspark.readers.tables import Table, tables
 from airspark.readers.timeformat import Conventions, infer_time_format
-from airspark.report.page import Section, folded, page, table, warning
-from airspark.report.plots import bars, lines
 from airspark.store.files import scratch_in
 
 # The thesis's table 3.2. The readers do not keep these six, so they come from the files directly.
@@ -46,12 +44,7 @@ HISTORY = ("today", "yesterday", "day before", "week", "month", "season sine", "
 SAME_DAY, NEXT_DAY = "same day (leaks its label)", "next day"
 CONFUSION = ["tp", "fp", "fn", "tn"]
 
-_LEARNER = ["kernel", "learner", "rounds"]
-_SCHEME = ["partition", "electorate"]
-_KEYS = ["task", *_LEARNER, *_SCHEME]
-_NAMES = {"f_measure": "F-measure", "g_mean": "g-mean", "build_seconds": "build (s)", "svms": "SVMs"}
-_RATES = ["precision", "recall", "F-measure", "g-mean"]
-_FORMATS = {"accuracy": ".2%"} | dict.fromkeys([*_RATES, "build (s)"], ".3f")
+_KEYS = ["task", "kernel", "learner", "rounds", "partition", "electorate"]
 
 
 def read_study_rows(
@@ -247,12 +240,10 @@ def run_study(cluster: Cluster, patterns: list[str], settings: Settings, out: st
     persistence = {"task": NEXT_DAY, "learner": "persistence"}
     persistence |= confusion(risky_today[tested], forecast.labels[tested])  # type: ignore[arg-type]
     results = measures(pd.DataFrame([*(record for trial in found for record in trial), persistence]))
-    unit = get_standard(settings.standard).unit(pollutant)
-    subtitle = (
-        f"{pollutant}, {len(rows):,} site-days at {rows['site'].nunique()} sites, {data.span(rows['day'])}; "
-        f"risk is {threshold:g} {unit} or more"
-    )
-    data.write_results(out, results, svm_page(results, tasks[0], study, subtitle))
+    unit, span = get_standard(settings.standard).unit(pollutant), data.span(rows["day"])
+    facts = {"pollutant": pollutant, "threshold": threshold, "unit": unit, "span": span, "rows": rows}
+    absent = [name for name in ATTRIBUTES if name not in tasks[0].x]
+    data.write_results(out, results, "svm_study.html", study=study, tasks=tasks, absent=absent, **facts)
 
 
 def _cost(task: Task, fold: int, partition: Partition) -> int:
@@ -274,67 +265,3 @@ def measures(folds: pd.DataFrame) -> pd.DataFrame:
         f_measure=2 * tp / (2 * tp + fp + fn),
         g_mean=np.sqrt(tp / (tp + fn) * tn / (tn + fp)),
     )
-
-
-def svm_page(results: pd.DataFrame, thesis: Task, study: StudySettings, subtitle: str) -> str:
-    results = results.rename(columns=_NAMES)
-    svms, persistence = (results[wanted == (results["learner"] != "persistence")] for wanted in (True, False))
-    absent = ", ".join(name for name in ATTRIBUTES if name not in thesis.x) or "none"
-    tasks = [
-        warning(
-            "The thesis's protocol leaks its label: the class follows from the same day's concentration and "
-            "AQI, which are among the inputs. Its scores measure no forecast."
-        ),
-        f"Same day: {study.folds} stratified folds, and the thesis's attributes scaled to [0, 1]: "
-        f"{', '.join(thesis.x)}. Not in these files: {absent}.",
-        "Next day: tomorrow's class from the site's last three days, its 7 and 30 day means and the "
-        f"season, with balanced class weights. Each of {study.folds} blocks of time is forecast from those "
-        "before it. Persistence says that tomorrow's class is today's.",
-        f"Windows are {study.window_days} days. The local electorate is the site's own partitions.",
-    ]
-    # The largest ensemble holds the members of the smaller ones.
-    if short := svms.groupby(["task", "kernel", "learner", "partition"])["unconverged"].max().sum():
-        tasks.append(warning(f"{short:,} SVMs stopped at the solver's step limit; results.csv says which."))
-    first = svms[(svms[_SCHEME] == svms[_SCHEME].iloc[0]).all(axis="columns")]
-    by_scheme = svms[(svms["kernel"] == study.kernels[-1]) & (svms["learner"] == "bagged")]
-    by_scheme = by_scheme[by_scheme["rounds"] == min(study.rounds)]
-    bagged = f"{min(study.rounds)} bagged SVMs, {study.kernels[-1]} kernel"
-    sections = [
-        Section("The two tasks", tasks),
-        Section(f"Learners (partition: {study.partitions[0]})", _learners(first, persistence)),
-        Section(f"Partitions ({bagged})", _partitions(by_scheme, persistence)),
-        Section("Every result", [_details(task, results) for task in (SAME_DAY, NEXT_DAY)]),
-    ]
-    return page("SVM ensemble study", subtitle, sections)
-
-
-def _learners(rows: pd.DataFrame, persistence: pd.DataFrame) -> list[str]:
-    ensembles = rows[rows["learner"] != "single"].astype({"rounds": int})
-    ensembles = ensembles.assign(line=ensembles["kernel"] + ", " + ensembles["learner"])
-    return [
-        _side_by_side(rows, persistence, _LEARNER),
-        lines(ensembles[ensembles["task"] == SAME_DAY], "rounds", "accuracy", "line", SAME_DAY.capitalize()),
-        lines(ensembles[ensembles["task"] == NEXT_DAY], "rounds", "g-mean", "line", NEXT_DAY.capitalize()),
-    ]
-
-
-def _partitions(rows: pd.DataFrame, persistence: pd.DataFrame) -> list[str]:
-    named = rows[rows["task"] == NEXT_DAY].assign(name=rows["partition"] + ", " + rows["electorate"])
-    plotted = pd.concat([named, persistence.assign(name="persistence")])
-    return [_side_by_side(rows, persistence, _SCHEME), bars(plotted, "name", "g-mean", title="Next day")]
-
-
-def _side_by_side(rows: pd.DataFrame, persistence: pd.DataFrame, keys: list[str]) -> str:
-    shown = ["accuracy", "F-measure", "g-mean", "build (s)"]
-    leaking, honest = (rows.loc[rows["task"] == task, keys + shown] for task in (SAME_DAY, NEXT_DAY))
-    baseline = persistence[shown[:-1]].assign(**{keys[0]: "persistence"})
-    both = pd.concat([honest, baseline]).merge(leaking, "left", keys, suffixes=(", next day", ", leaking"))
-    columns = {f"{name}, {task}": name for task in ("leaking", "next day") for name in shown}
-    formats = {column: _FORMATS[name] for column, name in columns.items()}
-    caption = "The thesis's protocol (leaking) beside the next-day task"
-    return table(both[keys + list(columns)], caption, formats)
-
-
-def _details(task: str, results: pd.DataFrame) -> str:
-    rows = results.loc[results["task"] == task, [*_LEARNER, *_SCHEME, *CONFUSION, *_FORMATS, "SVMs"]]
-    return folded(task.capitalize(), table(rows, formats=_FORMATS, limit=len(rows)))

@@ -15,7 +15,7 @@ from airspark.report import words
 
 
 class Section(NamedTuple):
-    """Blocks are paragraphs (plain strings), or what `table`, `warning` and the plots return.
+    """Blocks are paragraphs (plain strings), or what `table` and the plots return.
 
     Plots that follow each other sit side by side where there is room.
     """
@@ -26,16 +26,6 @@ class Section(NamedTuple):
 
 def page(title: str, subtitle: str, sections: Sequence[Section]) -> str:
     return render("page.html", title=title, subtitle=subtitle, sections=sections)
-
-
-def warning(text: str) -> Markup:
-    return Markup('<p class="banner">{}</p>').format(text)
-
-
-def folded(summary: str, *blocks: Markup, opened: bool = False) -> Markup:
-    """Blocks that open and close on a click."""
-    template = Markup('<details{}><summary>{}</summary><div class="blocks">{}</div></details>')
-    return template.format(" open" * opened, summary, Markup().join(blocks))
 
 
 def table(
@@ -53,12 +43,17 @@ def table(
     numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in shown.dtypes]
     specs = [(formats or {}).get(name) for name in shown.columns]
     rows = [list(map(_cell, row, specs)) for row in shown.itertuples(index=False)]
-    macro = _environment().get_template("table.html").module.table  # type: ignore[attr-defined]
-    return macro(caption, list(shown.columns), numeric, rows, len(frame) - len(shown), file)
+    return macros("table.html").table(
+        caption, list(shown.columns), numeric, rows, len(frame) - len(shown), file
+    )
 
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(**values)
+
+
+def macros(template: str) -> Any:
+    return _environment().get_template(template).module
 
 
 def _cell(value: Any, spec: str | None) -> str:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from airspark.air.scores import daily_record, reliability, scores, tally
 from airspark.report import words
 from airspark.report.data import RECENT_DAYS, ReportData, site_names
-from airspark.report.plots import Swatch, calendar, reliability_diagram
+from airspark.report.plots import calendar, reliability_diagram
 from airspark.report.verification import AlertRecord, beside_persistence, daily_plot
 
 ENOUGH_DAYS = 7  # Fewer verified days say less than the training folds do.
@@ -85,5 +85,5 @@ def _calendar(report: ReportData, pollutant: str) -> Markup:
         colour=[category.colour for category in categories],
         note=[f"{words.number(v)} {unit}, {c.name}" for v, c in zip(days["value"], categories, strict=True)],
     )
-    legend = [Swatch(category.name, category.colour) for category in standard.categories]
+    legend = [(category.name, category.colour) for category in standard.categories]
     return calendar(days, "Observed at each day's worst site", legend)

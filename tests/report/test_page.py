@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from airspark.report import words
-from airspark.report.page import Section, folded, page, table, warning
-from airspark.report.plots import Swatch, bars, calendar, lines
+from airspark.report.page import Section, page, table
+from airspark.report.plots import bars, calendar, lines
 
 TAG = "<img src=x>"
 
@@ -17,11 +17,10 @@ def test_text_stays_text_in_every_kind_of_block():
     days = pd.DataFrame({"date": pd.to_datetime(["2020-01-01"]), "colour": "red", "note": TAG})
     blocks = [
         TAG,
-        warning(TAG),
-        folded(TAG, table(frame, TAG)),
+        table(frame, TAG),
         lines(frame, "x", "y", by=TAG, title=TAG),
         bars(frame, TAG, "y", title=TAG),
-        calendar(days, TAG, [Swatch(TAG, "red")]),
+        calendar(days, TAG, [(TAG, "red")]),
     ]
     html = page(TAG, TAG, [Section(TAG, blocks)])
     assert "<img" not in html

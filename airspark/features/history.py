@@ -50,9 +50,8 @@ class FeatureState(NamedTuple):
     def similarity(self, positions: np.ndarray) -> np.ndarray:
         """Weights of each site's similar sites. `positions` are of the trained sites, then any new ones."""
         trained = len(self.correlation)
-        best = (
-            np.where(space.strongest(self.correlation, SIMILAR_SITES), self.correlation, 0).astype(float) ** 4
-        )
+        is_similar = space.strongest(self.correlation, SIMILAR_SITES)
+        best = np.where(is_similar, self.correlation, 0).astype(float) ** 4
         weights = space.nearness(positions)
         weights[:trained, :trained] += best / np.maximum(best.sum(axis=1, keepdims=True), 1e-12)
         return weights
@@ -61,9 +60,8 @@ class FeatureState(NamedTuple):
         """Even weights over the sites that share a site's air: their mean is steadier than any one."""
         trained, weights = len(self.correlation), space.nearness(positions)
         reach = fill(np.exp(-((space.distances(positions, positions) / AIRSHED_KM) ** 2)), 1)
-        weights[:trained, :trained] += (
-            space.strongest(self.correlation, AIRSHED_SITES) * reach[:trained, :trained]
-        )
+        is_alike = space.strongest(self.correlation, AIRSHED_SITES)
+        weights[:trained, :trained] += is_alike * reach[:trained, :trained]
         np.fill_diagonal(weights, 2)
         return weights
 

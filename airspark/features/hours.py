@@ -6,7 +6,7 @@ level less its mean at the same hour on the 30 days before.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +29,6 @@ _AREA_SITES, _NEAREST_SITES, _CONTRASTS = 32, 5, 3
 _SPANS = (0, 1, 2, 3, 6, 12, 24, 48, 96, 168, 336)  # their edges, in hours before the issue time
 _OTHER_SPANS = (0, 1, 3, 6, 12, 24, 48)
 _PERSISTENCE = 0.9  # the share of the latest anomaly that the reference keeps from hour to hour
-
-
 PREFIX = "outlook."
 _STEP = 3  # hours to a stored value
 _USUAL_DAYS = 8
@@ -133,9 +131,8 @@ class HourlyInputs:
         }
         # A front, or air from a dirtier side, shows in these before it moves the area's mean.
         for n, loading in enumerate(self._loadings):
-            now, lately = (
-                self._contrasts.mean_at(np.full_like(site, n), last, hours) / scale for hours in (2, 12)
-            )
+            own_row = np.full_like(site, n)
+            now, lately = (self._contrasts.mean_at(own_row, last, hours) / scale for hours in (2, 12))
             columns |= {f"contrast {n}/now": now, f"contrast {n}/change": now - lately}
             columns[f"contrast {n}/here"] = now * loading[site]
         swings = (_log_swing(columns[f"own/steps {hours}h"]) for hours in (72, 6))
@@ -152,31 +149,25 @@ class HourlyInputs:
         # The 40 days around the date a year ago show where the season is taking the daily cycle.
         around = yesterday - YEAR + 20 * 24
         last_year = by_day.mean_at(site, around, 40)
+
+        def weekly(sums: Trailing, weeks: int) -> np.ndarray:
+            return sums.mean_at(site, last_week, weeks, weeks // 12 + 1)
+
         levels = {
             "usual/shape": usual - month,
             "usual/hours beside": sum(beside) / 2 - usual,
             **{f"usual/{n} days": by_day.mean_at(site, yesterday, n) - usual for n in (1, 3, 7, 90)},
             **{f"usual/area {n} days": self._area_by_day.mean_at(site, yesterday, n) for n in (1, 7)},
-            **{
-                f"usual/{n} weeks": self._own_by_week.mean_at(site, last_week, n, n // 12 + 1)
-                for n in (12, 52)
-            },
-            **{
-                f"usual/area {n} weeks": self._area_by_week.mean_at(site, last_week, n, n // 12 + 1)
-                for n in (12, 52)
-            },
+            **{f"usual/{n} weeks": weekly(self._own_by_week, n) for n in (12, 52)},
+            **{f"usual/area {n} weeks": weekly(self._area_by_week, n) for n in (12, 52)},
             "usual/anomaly's size": self._sizes_by_day.mean_at(site, yesterday, USUAL_DAYS),
             "last year/level": last_year - usual,
             "last year/shape": last_year - self._levels.mean_at(site, around, 40 * 24) - usual + month,
             "last year/change": last_year - by_day.mean_at(site, yesterday - YEAR, USUAL_DAYS),
         }
         columns = {name: values / scale for name, values in levels.items()}
-        kept, shape, clock = (
-            _PERSISTENCE ** lead.astype(np.float32),
-            columns["usual/shape"],
-            _waves(hour, 24, 2),
-        )
-        weekday = self._weekday(hour)
+        kept, shape = _PERSISTENCE ** lead.astype(np.float32), columns["usual/shape"]
+        clock, weekday = _waves(hour, 24, 2), self._weekday(hour)
         calendar = {"weekend": weekday >= 5, "sunday": weekday == 6}
         calendar |= _waves(time + self.panel.first_day * 24, YEAR + 6, 1)
         columns |= {
@@ -252,9 +243,8 @@ def _bridge(spans: np.ndarray, guide: np.ndarray) -> np.ndarray:
 
 def _waves(hour: np.ndarray, period: int, harmonics: int) -> Columns:
     angle = (hour % period).astype(np.float32) * np.float32(2 * np.pi / period)
-    return {
-        f"{wave.__name__} {n}": wave(n * angle) for n in range(1, harmonics + 1) for wave in (np.sin, np.cos)
-    }
+    waves = product(range(1, harmonics + 1), (np.sin, np.cos))
+    return {f"{wave.__name__} {n}": wave(n * angle) for n, wave in waves}
 
 
 def _outlook_inputs(
@@ -269,10 +259,8 @@ def _outlook_inputs(
     hours = np.stack([hour, time - 1, same_hour_known(time, lead), hour - 4, hour - 9, hour - 15])
     # A day's row starts with the day before it.
     place = (hours - (day - 1) * 24 - _STEP // 2).astype(np.float32) / _STEP
-    last_days, steps = (
-        np.maximum(day - np.arange(_USUAL_DAYS)[:, None, None], 0),
-        (hours[::4] % 24 + 24) // _STEP,
-    )
+    last_days = np.maximum(day - np.arange(_USUAL_DAYS)[:, None, None], 0)
+    steps = (hours[::4] % 24 + 24) // _STEP
     columns: Columns = {}
     for name in sorted(name for name in inputs.panel.columns if name.startswith(PREFIX)):
         variable, table = name.split(".")[1], inputs.panel.columns[name]

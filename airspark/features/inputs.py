@@ -20,9 +20,8 @@ from airspark.models.examples import root
 
 Named = Iterator[tuple[str, np.ndarray]]
 
-JUMP = (
-    "today/jump"  # the change in a pollutant that fireworks give off; only the holidays' correction takes it
-)
+# The change in a pollutant that fireworks give off. Only the holidays' correction takes it.
+JUMP = "today/jump"
 SO_FAR = "hours/today so far"  # an input of the unfinished issue day alone
 _SKEWED = ("precipitation", "wind_speed")
 _CLEARING = (
@@ -67,10 +66,9 @@ class Inputs:
 
     def at(self, cells: np.ndarray, names: Iterable[str]) -> Grid:
         """Those of the named inputs that exist, at `cells` of the flattened `[sites, days]` panel."""
-        days, found = cells % self.panel.days, (name for name in names if name in self.columns)
-        return {
-            name: self.columns[name].take(cells if len(self.columns[name]) > 1 else days) for name in found
-        }
+        days = cells % self.panel.days
+        found = {name: self.columns[name] for name in names if name in self.columns}
+        return {name: values.take(cells if len(values) > 1 else days) for name, values in found.items()}
 
     def _own(self) -> Named:
         own = self.history
@@ -88,10 +86,8 @@ class Inputs:
         yield "weeks/size", own.size
         yield "weeks/swing", own.swing_month
         yield "weeks/swing lately", own.swing_week
-        yield (
-            "weeks/tomorrow's weekday",
-            np.mean([_earlier(own.anomaly, days) for days in (6, 13, 20, 27)], 0),
-        )
+        same_weekdays = [_earlier(own.anomaly, days) for days in (6, 13, 20, 27)]
+        yield "weeks/tomorrow's weekday", np.mean(same_weekdays, 0)
         yield "age/days", np.log1p(np.minimum(own.age, ACTIVE_DAYS).astype(np.float32))
         yield "age/late", (own.age > 0).astype(np.float32)
 
@@ -147,9 +143,8 @@ class Inputs:
             if other != self.pollutant and f"{other}.day" in self._has:
                 parts = self._parts(other, ("day", "last_1h", "last_3h", "3_6h_ago", "6_12h_ago"))
                 roots = {part: root(values, self._state.typical_of(other)) for part, values in parts.items()}
-                yield from self._levels_and_changes(
-                    f"pollutants/{other}", roots, Trailing(roots["day"]).mean(30)
-                )
+                usual = Trailing(roots["day"]).mean(30)
+                yield from self._levels_and_changes(f"pollutants/{other}", roots, usual)
 
     def _weather(self) -> Named:
         variables = {name.split(".")[0] for name in self._has} - {*POLLUTANTS, "outlook"}

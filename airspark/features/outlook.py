@@ -122,10 +122,8 @@ class OutlookInputs:
             aspects["day before"] = _whole_day(quarters[horizon]) - now
         # The air that a day's readings sample has been building up since the afternoon before.
         span = np.concatenate([quarters[horizon, 2:], own[:3]])
-        aspects |= {
-            "highest": np.fmax.reduce(span) - usual + day * 0,
-            "lowest": np.fmin.reduce(span) - usual + day * 0,
-        }
+        aspects["highest"] = np.fmax.reduce(span) - usual + day * 0
+        aspects["lowest"] = np.fmin.reduce(span) - usual + day * 0
         if variable != "precipitation":
             flat = (own == own[0]).all(axis=0)  # as when a forecast has one value a day
             shape = (name for name in _PARTS if name != "morning")
@@ -146,15 +144,12 @@ class OutlookInputs:
                 aspects |= {"level": level, "eve": _anomaly(quarters[horizon, -1] - now)}
                 aspects |= {name: _anomaly(quarters[horizon + 1, at] - level) for name, at in _PARTS.items()}
                 errors = shift(shift(self._level, -horizon) - level, horizon + _VALUE_LAG)
-                corrected = (
-                    level + Trailing(errors).mean(_USUAL_DAYS)
-                ) * history.from_typical - history.today
+                corrected = level + Trailing(errors).mean(_USUAL_DAYS)
                 self._add_effect(horizon, f"{variable}: day", aspects["day"], aspects["day"], 0)
                 aspects = {name: values * history.from_typical for name, values in aspects.items()}
-                aspects["corrected"] = corrected
-                aspects |= {
-                    f"{name} around": self._shared(aspects[name]) for name in ("day", "change", "corrected")
-                }
+                aspects["corrected"] = corrected * history.from_typical - history.today
+                for name in ("day", "change", "corrected"):
+                    aspects[f"{name} around"] = self._shared(aspects[name])
             else:
                 aspects = {name: self._shared(values) for name, values in aspects.items()}
             self.columns |= {f"outlook {horizon}/{variable}: {name}": each for name, each in aspects.items()}
@@ -221,9 +216,8 @@ class _Line(NamedTuple):
         mean_y, square, product = (Trailing(each).mean(days) for each in (y, x * x, x * y))
         variance = square - mean_x**2
         variance = np.where(variance > 1e-6 * square + 1e-12, variance, np.nan)
-        return cls(
-            mean_x, mean_y, (product - mean_x * mean_y) / variance, pairs.count(days).astype(np.float32)
-        )
+        slope = (product - mean_x * mean_y) / variance
+        return cls(mean_x, mean_y, slope, pairs.count(days).astype(np.float32))
 
     def slope(self, prior: float, prior_days: int) -> np.ndarray:
         return (self.days * fill(self.fitted, prior) + prior_days * prior) / (self.days + prior_days)

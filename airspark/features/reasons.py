@@ -9,6 +9,8 @@ from airspark.air.standards import POLLUTANTS
 from airspark.air.units import EXTRA
 from airspark.models.examples import NamedInputs
 
+Holidays = tuple[np.ndarray, np.ndarray]  # each row's occasion, and its effect
+
 SUBJECTS = {
     "weeks": "the last weeks",
     "hours": "the last hours",
@@ -31,9 +33,7 @@ WEATHER = {
     "solar_radiation": ("little sun", "sunshine"),
 }
 _TOLD_AS = {"dew_point": "humidity", "dryness": "humidity", "west_wind": "wind", "south_wind": "wind"}
-_WINDS = np.array(
-    ["north", "northeast", "east", "southeast", "south", "southwest", "west", "northwest"], object
-)
+_WINDS = ["north", "northeast", "east", "southeast", "south", "southwest", "west", "northwest"]
 _SHOWN = 3
 _OF_READINGS = ("today", "hours", "pollutants")  # which a stale site lacks
 _UNUSUAL = 2  # standard deviations from the level's mean in training
@@ -46,18 +46,17 @@ def reasons(
     inputs: NamedInputs,
     lift: np.ndarray,
     is_stale: np.ndarray | bool = False,
-    holiday: tuple[np.ndarray, np.ndarray] | None = None,
+    holiday: Holidays | None = None,
 ) -> np.ndarray:
     """Set each subject's inputs to their means in turn, and name those that change the forecast most.
 
     Today's level also adds `lift`, through the anchor. It moves every forecast, so it is named only when it
-    is unusual. `holiday` has each row's occasion, and its effect.
+    is unusual.
     """
     names = inputs.names.tolist()
     subject_of = list(map(_subject, names))
-    subjects = list(
-        dict.fromkeys([("today", False), *(each for each in subject_of if each != ("age", False))])
-    )
+    others = (each for each in subject_of if each != ("age", False))
+    subjects = list(dict.fromkeys([("today", False), *others]))
     whole, effects = predict(x), np.zeros((len(x), len(subjects)), np.float32)
     words = np.empty(effects.shape, object)
     for number, subject in enumerate(subjects):
@@ -100,10 +99,10 @@ def _weather(kind: str, forecast: bool, x: np.ndarray, inputs: NamedInputs) -> n
             values[:, variables.index(name)] if name in variables else np.zeros(len(x))
             for name in ("west_wind", "south_wind")
         )
-        words = _WINDS[np.rint(np.arctan2(-west, -south) / (np.pi / 4)).astype(int)] + " wind"
+        choices = [f"{bearing} wind" for bearing in _WINDS]
+        chosen = np.rint(np.arctan2(-west, -south) / (np.pi / 4))
     else:
         other = kind.removeprefix(EXTRA).replace("_", " ")
-        words = np.array(WEATHER.get(kind, (f"low {other}", f"high {other}")), object)[
-            (x[:, 0] > 0).astype(int)
-        ]
+        choices, chosen = WEATHER.get(kind, [f"low {other}", f"high {other}"]), x[:, 0] > 0
+    words = np.array(choices, object)[chosen.astype(int)]
     return words if forecast else words + " lately"

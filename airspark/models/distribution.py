@@ -77,9 +77,8 @@ class Distribution(NamedTuple):
         apart = log_odds - self.pivot - self.shift
         reach = self._width - np.sign(apart) * self.shift
         unbent = log_odds - self.shift * np.maximum(0, 1 - np.abs(apart) / reach)
-        draw = (
-            np.interp(unbent, LOGITS, self.shape) + (unbent - np.clip(unbent, *LOGITS[[0, -1]])) * self._tail
-        )
+        outside = unbent - np.clip(unbent, *LOGITS[[0, -1]])
+        draw = np.interp(unbent, LOGITS, self.shape) + outside * self._tail
         return draw * np.where(draw < 0, self.size_below, self.size_above)
 
     @property

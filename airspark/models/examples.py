@@ -30,9 +30,8 @@ class Scaler(NamedTuple):
     def transform(self, columns: Sequence[np.ndarray] | np.ndarray, limit: float = CLIP) -> np.ndarray:
         """float32 `[rows, columns]`."""
         x = np.empty((len(columns), len(columns[0])), np.float32)
-        for row, values, centre, spread in zip(
-            x, columns, self.centre.tolist(), self.spread.tolist(), strict=True
-        ):
+        centres, spreads = self.centre.tolist(), self.spread.tolist()
+        for row, values, centre, spread in zip(x, columns, centres, spreads, strict=True):
             np.clip((values - centre) / spread, -limit, limit, out=row)
             row[np.isnan(row)] = 0
         return np.ascontiguousarray(x.T)

@@ -90,9 +90,8 @@ class Lockstep:
         self._group, width = _block_shape(nets)
         self._tiles, self._heads = _pack(nets, self._group, width)
         self._shape = backprop.Shape(self._inputs, self._tiles.shape[1], self._group, output == "logistic")
-        self._heads[:, backprop.RATE] = _repeat_in_lanes(
-            GAIN * np.broadcast_to(rate, self._count), self._group
-        )
+        rates = GAIN * np.broadcast_to(rate, self._count)
+        self._heads[:, backprop.RATE] = _repeat_in_lanes(rates, self._group)
 
     def train(
         self,
@@ -104,9 +103,8 @@ class Lockstep:
     ) -> None:
         if not len(x) == len(y) == len(weight) or not len(order) or order.min() < 0 or order.max() >= len(x):
             raise ValueError("y and weight need a value for each row of x, and order must name rows of x")
-        data = backprop.TrainData(
-            self._checked(x), dense(np.column_stack([y, weight])), dense(order, np.int32)
-        )
+        outcomes = dense(np.column_stack([y, weight]))
+        data = backprop.TrainData(self._checked(x), outcomes, dense(order, np.int32))
         self._tiles[:, :, backprop.PENDING] = 0
         together = max(1, _CACHE_BYTES // (self._tiles[0].nbytes + self._heads[0].nbytes))
         for first in range(0, len(self._tiles), together):

@@ -1,7 +1,6 @@
 """Which rows train together: the thesis's equations 3.18 (by site), 3.19 (by window) and 3.20 (both)."""
 
-import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +31,8 @@ class PartitionModel(NamedTuple):
     def averaged(self) -> "PartitionModel":
         """With one member, whose margin is the members' weighted mean."""
         share = (self.weight / self.weight.sum())[:, None]
-        return self._replace(
-            coef=self.coef @ share, intercept=self.intercept @ share, weight=np.ones(1, "f4")
-        )
+        coef, intercept = self.coef @ share, self.intercept @ share
+        return self._replace(coef=coef, intercept=intercept, weight=np.ones(1, "f4"))
 
 
 def window_numbers(days: np.ndarray, first_day: int, last_day: int, length: int = YEAR) -> np.ndarray:
@@ -69,18 +67,10 @@ def pack_models(models: Sequence[PartitionModel]) -> dict[str, np.ndarray]:
 
 
 def unpack_models(packed: dict[str, np.ndarray]) -> list[PartitionModel]:
-    arrays = zip(_split_arrays(packed["values"], packed["shapes"]), packed["sites"].tolist(), strict=True)
-    return [PartitionModel(*each, site=site) for each, site in arrays]
-
-
-def _split_arrays(
-    values: np.ndarray, shapes: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-    """Each model's four arrays. `shapes` has its support vectors, features and members."""
-    start = 0
-    for rows, features, members in shapes.tolist():
-        support, coef, intercept, weight = (
-            values[start : (start := start + math.prod(shape))].reshape(shape)
-            for shape in ((rows, features), (rows, members), (members,), (members,))
-        )
-        yield support, coef, intercept, weight
+    models, rest = [], packed["values"]
+    for (rows, features, members), site in zip(packed["shapes"], packed["sites"].tolist(), strict=True):
+        sizes = rows * features, rows * members, members, members
+        support, coef, intercept, weight, rest = np.split(rest, np.cumsum(sizes))
+        support, coef = support.reshape(rows, features), coef.reshape(rows, members)
+        models.append(PartitionModel(support, coef, intercept, weight, site=site))
+    return models

@@ -56,10 +56,8 @@ class DayHours(NamedTuple):
         ahead = np.where(self._is_ahead, upper if self.statistic.hours == 1 else median, np.nan)
         # A mean needs the coming hours to average within their range; a peak is at least their own.
         low = np.fmin.reduce(ahead, -1)[:, None] if self.statistic.hours == 24 else median
-        lowest, highest = (
-            np.where(self._is_ahead & ~np.isnan(median), each, median)
-            for each in (low, _highest(ahead)[:, None])
-        )
+        is_open = self._is_ahead & ~np.isnan(median)
+        lowest, highest = np.where(is_open, low, median), np.where(is_open, _highest(ahead)[:, None], median)
         at_least = np.maximum(_highest(self._means(lowest)), _highest(self._means(fill(lowest, 0))))
         return at_least, np.maximum(at_least, _highest(self._means(highest)))
 
@@ -83,9 +81,8 @@ class DayHours(NamedTuple):
 
     def _means(self, hours: np.ndarray) -> np.ndarray:
         length = self.statistic.hours
-        sums, counts = (
-            sliding_window_view(each, length, axis=-1).sum(-1) for each in (fill(hours, 0), ~np.isnan(hours))
-        )
+        sums = sliding_window_view(fill(hours, 0), length, axis=-1).sum(-1)
+        counts = sliding_window_view(~np.isnan(hours), length, axis=-1).sum(-1)
         return np.where(counts >= COMPLETE * length, np.round(sums / np.maximum(counts, 1), DECIMALS), np.nan)
 
 

@@ -48,9 +48,8 @@ def forecast_json(report: ReportData) -> bytes:
 def sites_geojson(report: ReportData) -> bytes:
     """A point for each site, with or without a forecast, in the colour of its next day's warning."""
     sites = report.monitors.drop_duplicates("site")
-    worst = (
-        report.rows[report.rows["horizon"] == 1].drop_duplicates("site")[_WARNING].astype({"aqi": "Int64"})
-    )
+    next_day = report.rows[report.rows["horizon"] == 1]
+    worst = next_day.drop_duplicates("site")[_WARNING].astype({"aqi": "Int64"})
     colours = {each.name: each.colour for each in report.standard.categories}
     described = sites[_SITE].merge(worst.assign(colour=worst["warn_category"].map(colours)), "left", "site")
     rows_of = report.forecast.groupby("site").indices

@@ -6,17 +6,8 @@ The input is a bulletin with its outcomes. Rows without an observation are not s
 import numpy as np
 import pandas as pd
 
-from airspark.air.scores import (
-    ALWAYS,
-    Tally,
-    alert_scores,
-    hourly_scores,
-    merge,
-    outcomes,
-    refresh_scores,
-    scores,
-    tally,
-)
+from airspark.air import scores
+from airspark.air.scores import ALWAYS, Tally, alert_scores, merge, outcomes, tally
 from airspark.air.standards import Standard
 from airspark.console import notice
 from airspark.publish.bulletin import KEYS, highest, with_outcomes
@@ -49,22 +40,21 @@ class Scorecard:
     def publish(self, out: str) -> dict[str, pd.DataFrame]:
         """Write the files and print the next day's scores. Returns the files' rows, by name."""
         bulletin = pd.concat([*filter(len, self.bulletins)] or self.bulletins).sort_values(KEYS)
-        sites = scores(self.total)
+        sites = scores.scores(self.total)
         areas, categories = area_scores(bulletin, self.standard), category_scores(bulletin, self.standard)
         tables = {"scores": sites, "bulletin": bulletin, "area_scores": areas, "category_scores": categories}
         tables["episodes"] = episodes(bulletin, self.standard)
-        tables["scores"] = pd.concat([sites, *refresh_scores(self.refreshes)])
+        tables["scores"] = pd.concat([sites, *scores.refresh_scores(self.refreshes)])
         for name, table in tables.items():
             write_bytes(f"{out}/{name}.csv", csv_bytes(table))
         _print_scores(sites, areas)
         if len(warned := tables["episodes"]["warned"]):
-            notice(
-                f"{words.count(len(warned), 'episode')}: {(warned >= 1).sum():,} had a day's notice or more."
-            )
+            episodes_seen, in_time = words.count(len(warned), "episode"), (warned >= 1).sum()
+            notice(f"{episodes_seen}: {in_time:,} had a day's notice or more.")
         return tables | {"hourly_scores": self._publish_hours(f"{out}/hourly_scores.csv")}
 
     def _publish_hours(self, path: str) -> pd.DataFrame:
-        table = hourly_scores(self.hour_tallies)
+        table = scores.hourly_scores(self.hour_tallies)
         if self.hour_tallies:
             write_bytes(path, csv_bytes(table))
         else:
@@ -128,15 +118,14 @@ def category_scores(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
 def _by_method(bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """A row for each method of each observed row. Overridden rows come twice, to be scored alone too."""
     seen = bulletin[bulletin["event"].notna()]
+    groups = [(seen, "all", {"model": ""})]
     if "forecaster" in seen:
-        overridden = seen[seen["forecaster"] != ""]
-        parts = []
-        for rows, days, ours in (seen, "all", "published"), (overridden, "overridden", "forecaster"):
-            methods = {"model": "model_", ours: "", "persistence": "persistence_"}
-            parts += [_said(rows, days, method, prefix, standard) for method, prefix in methods.items()]
-    else:
-        methods = {"model": "", "persistence": "persistence_"}
-        parts = [_said(seen, "all", method, prefix, standard) for method, prefix in methods.items()]
+        groups = [(seen, "all", {"model": "model_", "published": ""})]
+        groups += [(seen[seen["forecaster"] != ""], "overridden", {"model": "model_", "forecaster": ""})]
+    parts = []
+    for rows, days, ours in groups:
+        methods = ours | {"persistence": "persistence_"}
+        parts += [_said(rows, days, method, prefix, standard) for method, prefix in methods.items()]
     always = {"level": -1, "warned": len(standard.names), "alert": True, "probability": 1.0}
     parts.append(parts[0].assign(method=ALWAYS, **always))
     return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)

@@ -37,18 +37,13 @@ from airspark.ingest.frames import AnyFrame, from_tables
 from airspark.ingest.weather import fetch_weather
 from airspark.readers.settings import Affects
 from airspark.spark.forecast import COLUMNS
+from airspark.spark.hourly_forecast import HOUR_COLUMNS
 from airspark.spark.model import Model, Region, plan_regions
 from airspark.spark.train import train
 from airspark.store.files import read_table, remove, write_table
 from airspark.store.tiles import Grids
 from airspark.urls import without_secrets
 
-_HOURLY = pa.schema(
-    {"site": pa.string(), "time": pa.timestamp("us"), "pollutant": pa.string(), "issued": pa.timestamp("us")}
-    | {"lead": pa.int64(), "forecast": pa.float64(), "lower": pa.float64(), "upper": pa.float64()}
-    | {"unit": pa.string(), "area": pa.string(), "persistence": pa.float64()}
-    | {"category": pa.string(), "observed": pa.float64()}
-)
 _TYPES = {
     object: pa.string(),
     "datetime64[ns]": pa.date32(),
@@ -57,6 +52,8 @@ _TYPES = {
     float: pa.float64(),
     bool: pa.bool_(),
 }
+_HOURLY = {name: _TYPES[kind] for name, kind in HOUR_COLUMNS.items()}
+_HOURLY |= dict.fromkeys(("time", "issued"), pa.timestamp("us"))
 _KEYS = {"site": pa.string(), "pollutant": pa.string(), "issued": pa.date32(), "unit": pa.string()}
 FIT_DAYS = 90
 _FILE_ROWS = 50_000
@@ -152,8 +149,9 @@ def scratch_folder(cluster: Cluster, parent: str | Path | None) -> str:
 
 def hours_to_spark(prepared: Prepared, pieces: Iterable[pd.DataFrame]) -> DataFrame:
     """Rows of hourly.csv."""
-    tables = (pa.Table.from_pandas(rows, _HOURLY) for rows in pieces)
-    return _to_spark(prepared.cluster, _write_files(f"{prepared.days.grids.folder}/hours", tables), _HOURLY)
+    schema = pa.schema(_HOURLY)
+    tables = (pa.Table.from_pandas(rows, schema) for rows in pieces)
+    return _to_spark(prepared.cluster, _write_files(f"{prepared.days.grids.folder}/hours", tables), schema)
 
 
 def rows_to_spark(prepared: Prepared, pieces: Iterable[pd.DataFrame]) -> DataFrame:
@@ -161,9 +159,8 @@ def rows_to_spark(prepared: Prepared, pieces: Iterable[pd.DataFrame]) -> DataFra
 
     def table(rows: pd.DataFrame) -> pa.Table:
         types = {name: _TYPES[COLUMNS.get(name, float)] for name in rows} | {"standard": pa.string()}
-        return pa.Table.from_pandas(
-            rows.assign(standard=get_standard(prepared.settings.standard).name), pa.schema(types)
-        )
+        standard = get_standard(prepared.settings.standard).name
+        return pa.Table.from_pandas(rows.assign(standard=standard), pa.schema(types))
 
     return _to_spark(prepared.cluster, _write_files(f"{prepared.days.grids.folder}/rows", map(table, pieces)))
 
@@ -245,9 +242,8 @@ def _write_features(grids: Grids, settings: Settings, task: _Task) -> dict[str, 
             "issued": pa.array(to_dates(day + panel.first_day)).cast(pa.date32()),
             "unit": pa.repeat(get_standard(settings.standard).unit(pollutant), len(site)),
         }
-        return pa.table(
-            keys | {name: pa.array(each[site, day], from_pandas=True) for name, each in columns.items()}
-        )
+        values = {name: pa.array(each[site, day], from_pandas=True) for name, each in columns.items()}
+        return pa.table(keys | values)
 
     # A region with no rows still writes a file, which gives its columns.
     tables = (table(slice(start, start + _FILE_ROWS)) for start in range(0, len(sites) or 1, _FILE_ROWS))

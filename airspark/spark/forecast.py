@@ -23,6 +23,7 @@ from airspark.spark import predict
 from airspark.spark.day_targets import day_targets
 from airspark.spark.hourly_forecast import draft_hours, finish_hours, no_hours
 from airspark.spark.model import Model, adopt, plan_regions
+from airspark.spark.predict import Draft, ForecastTask, HourDraft
 from airspark.spark.svms import aggregate_votes, to_votes, vote_rows, vote_schema
 from airspark.store import files
 
@@ -112,15 +113,14 @@ def chances(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     table = rows.reindex(columns=[f"chance_{n}" for n in range(len(names))])
     table.loc[table.notna().any(axis="columns"), "chance_0"] = 1.0
     keys = rows[["site", "date", "pollutant", "horizon"]].iloc[np.repeat(np.arange(len(rows)), len(names))]
-    long = keys.assign(
-        category=np.tile(np.array(names, object), len(rows)), probability=table.to_numpy().ravel()
-    )
+    categories = np.tile(np.array(names, object), len(rows))
+    long = keys.assign(category=categories, probability=table.to_numpy().ravel())
     return long.dropna(subset="probability").reset_index(drop=True)
 
 
 def _tasks(
     days: DailyDataset, models: Mapping[str, Model], issue_days: list[int], settings: Settings
-) -> Iterator[predict.ForecastTask]:
+) -> Iterator[ForecastTask]:
     areas = area_of(days.sites, settings)
     targets = day_targets(settings, range(min(issue_days), max(issue_days)))
     for pollutant in days.pollutants(settings):
@@ -128,18 +128,13 @@ def _tasks(
         regions = model.regions if model else plan_regions(pollutant, sites.tolist(), days.grids)
         for region, new_sites in zip(regions, adopt(regions, sites.tolist(), days.grids), strict=True):
             own_areas = [areas.get(site, "") for site in (*region.sites, *new_sites)]
-            yield predict.ForecastTask(
-                days.grids, settings, targets, issue_days, region, new_sites, own_areas, model
-            )
+            yield ForecastTask(days.grids, settings, targets, issue_days, region, new_sites, own_areas, model)
 
 
-def _forecast_regions(
-    mapper: Mapper, tasks: list[predict.ForecastTask]
-) -> Iterator[tuple[predict.ForecastTask, Forecast]]:
+def _forecast_regions(mapper: Mapper, tasks: list[ForecastTask]) -> Iterator[tuple[ForecastTask, Forecast]]:
     with_model, others = [task for task in tasks if task.model], [task for task in tasks if not task.model]
-    for task, rows in zip(
-        others, mapper.map(predict.forecast_by_prior, others, label="Forecasting"), strict=True
-    ):
+    by_prior = mapper.map(predict.forecast_by_prior, others, label="Forecasting")
+    for task, rows in zip(others, by_prior, strict=True):
         yield task, Forecast(rows, no_hours())
     if isinstance(mapper, Cluster) and with_model:
         yield from _on_cluster(mapper, with_model)
@@ -151,15 +146,11 @@ def _forecast_regions(
             yield task, _finished(task, draft, summed, draft_hours(task))
 
 
-def _finished(
-    task: predict.ForecastTask, days: predict.Draft, votes: Votes, hours: predict.HourDraft
-) -> Forecast:
+def _finished(task: ForecastTask, days: Draft, votes: Votes, hours: HourDraft) -> Forecast:
     return Forecast(predict.finish_forecast(task, days, votes, hours), finish_hours(task, hours))
 
 
-def _on_cluster(
-    cluster: Cluster, tasks: list[predict.ForecastTask]
-) -> Iterator[tuple[predict.ForecastTask, Forecast]]:
+def _on_cluster(cluster: Cluster, tasks: list[ForecastTask]) -> Iterator[tuple[ForecastTask, Forecast]]:
     """Executors draft each region and cast each window's votes, and Spark sums those."""
     horizons, sizes = len(tasks[0].settings.horizon_range), [len(task.areas) for task in tasks]
     with files.scratch_in(tasks[0].grids.folder) as scratch:
@@ -174,13 +165,10 @@ def _on_cluster(
             drafted, hours = (files.read_table(f"{stem}-{name}").to_pandas() for name in Forecast._fields)
             cases, values = files.restore(Cases, "cases", arrays), np.array(arrays["hours"])
             summed = to_votes(totals[totals["region"] == task.region.name], len(cases.day), horizons)
-            yield (
-                task,
-                _finished(task, predict.Draft(drafted, cases), summed, predict.HourDraft(hours, values)),
-            )
+            yield task, _finished(task, Draft(drafted, cases), summed, HourDraft(hours, values))
 
 
-def _draft_and_vote(scratch: str, task: predict.ForecastTask) -> pd.DataFrame:
+def _draft_and_vote(scratch: str, task: ForecastTask) -> pd.DataFrame:
     """Rows of VOTES. The draft and the hours wait in `scratch` for their sums."""
     if not (drafted := predict.draft_forecast(task)):
         return pd.DataFrame()
@@ -191,7 +179,7 @@ def _draft_and_vote(scratch: str, task: predict.ForecastTask) -> pd.DataFrame:
     return pd.concat(vote_rows(task.region.name, each) for each in task.votes_by_window(queries))
 
 
-def _rounded(task: predict.ForecastTask, unrounded: Forecast) -> Forecast:
+def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
     """Round first, so that the AQI and the alert agree with the figures printed beside them."""
     settings, pollutant = task.settings, task.region.pollutant
     standard = get_standard(settings.standard)
@@ -221,7 +209,7 @@ def _rounded(task: predict.ForecastTask, unrounded: Forecast) -> Forecast:
     return Forecast(rows, unrounded.hours)
 
 
-def _cuts(task: predict.ForecastTask, count: int) -> list[float]:
+def _cuts(task: ForecastTask, count: int) -> list[float]:
     """The chance that raises an alert, then that which warns of each category."""
     if chosen := task.settings.alert_cut(task.region.pollutant):
         return [chosen] * count

@@ -73,10 +73,8 @@ def hour_targets(settings: Settings) -> list[HourTarget]:
         decay = _DECAY * centre**0.5
         nets = NetCommittee(name="nets", gain=_gain, share=_NETS_SHARE, mlp=mlp, decay_per_day=decay)
         linear = LinearMedian(name="linear", gain=_gain, share=1 - _NETS_SHARE, penalty=_PENALTY * centre)
-        name, days_ahead = f"hour {centre}", centre // 24 + 1
-        targets.append(
-            HourTarget(name=name, days_ahead=days_ahead, learners=[nets, linear], corrections=[outlook])
-        )
+        name, days_ahead, learners = f"hour {centre}", centre // 24 + 1, [nets, linear]
+        targets.append(HourTarget(name=name, days_ahead=days_ahead, learners=learners, corrections=[outlook]))
     return targets
 
 

@@ -99,9 +99,8 @@ def hourly_csv(rows: pd.DataFrame, header: bool = True) -> bytes:
     times = {}
     for name in ("time", "issued"):
         codes, distinct = pd.factorize(rows[name].to_numpy())
-        times[name] = pd.Categorical.from_codes(
-            codes, pd.Index(np.datetime_as_string(distinct, "m"), "string")
-        )
+        texts = pd.Index(np.datetime_as_string(distinct, "m"), "string")
+        times[name] = pd.Categorical.from_codes(codes, texts)
     return csv_bytes(rows.assign(**times), header)
 
 

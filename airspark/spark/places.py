@@ -70,10 +70,8 @@ class Interpolator:
             return pd.DataFrame()
         cells, size = _cells(region)
         worst = _worst_pollutant(self._kriged(rows, cells), self._standard)
-        groups = worst[worst["category"] != ""].groupby(
-            ["date", "horizon", "category", "warn_category", "sure"]
-        )
-        shapes = groups["box"].agg(shapely.coverage_union_all)
+        keys = ["date", "horizon", "category", "warn_category", "sure"]
+        shapes = worst[worst["category"] != ""].groupby(keys)["box"].agg(shapely.coverage_union_all)
         # Simplifying a day's polygons together takes the steps out of their edges, and leaves no gaps.
         shapes = shapes.groupby("date").transform(lambda day: shapely.coverage_simplify([*day], 1.5 * size))
         return _as_geojson(shapely.intersection(shapes, region.simplify(size / 10)))

@@ -16,7 +16,7 @@ from airspark.features.history import LOOK_BACK_DAYS
 from airspark.features.holidays import HolidayCorrection
 from airspark.features.inputs import Inputs
 from airspark.features.prior import PriorInputs
-from airspark.features.reasons import reasons
+from airspark.features.reasons import Holidays, reasons
 from airspark.ingest.monitors import baselines
 from airspark.models.calibration import TargetModel
 from airspark.models.distribution import INTERVAL, Distribution
@@ -77,11 +77,8 @@ class ForecastTask:
 
     def votes_by_window(self, queries: Queries) -> list[Votes]:
         assert self.model
-        svms, targets = (
-            load_svms(self.region.url(self.model.folder, "svms")),
-            len(self.settings.horizon_range),
-        )
-        windows = sorted({svm.window for svm in svms}) or [0]
+        svms = load_svms(self.region.url(self.model.folder, "svms"))
+        targets, windows = len(self.settings.horizon_range), sorted({svm.window for svm in svms}) or [0]
         by_window = ([svm for svm in svms if svm.window == window] for window in windows)
         return [predict_votes(own, queries, self.model.svm, targets) for own in by_window]
 
@@ -195,13 +192,9 @@ def _with_hours(
     """Reconcile one target's rows with their hours, whose values change in place."""
     issues, horizon = hours.rows[hours.rows["lead"] == 1], rows["horizon"].iloc[0]
     times = (rows["issued"].to_numpy() * 24 + task.hours_known - 24).astype("datetime64[h]")
-    at = issues.set_index(["site", "issued"]).index.get_indexer(
-        pd.MultiIndex.from_arrays([rows["site"], times])
-    )
-    statistic, midnight = (
-        get_standard(task.settings.standard).statistic(task.region.pollutant),
-        24 * horizon + 24,
-    )
+    keys = pd.MultiIndex.from_arrays([rows["site"], times])
+    at, midnight = issues.set_index(["site", "issued"]).index.get_indexer(keys), 24 * horizon + 24
+    statistic = get_standard(task.settings.standard).statistic(task.region.pollutant)
     span = slice(midnight + statistic.first, midnight + statistic.known_at)
     if midnight >= task.hours_known:  # The hourly nets have no calendar.
         hours.values[:, :, at, midnight : midnight + 24] *= rows["holiday_factor"].to_numpy()[:, None]
@@ -241,35 +234,24 @@ def _model_names(state: DayState, site: np.ndarray) -> np.ndarray:
     return np.append(trained, BORROWED).astype(object).take(site, mode="clip")
 
 
-def _holiday(target: DayTarget, blend: Blend, rows: Rows, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _holiday(target: DayTarget, blend: Blend, rows: Rows, level: np.ndarray) -> Holidays:
     """Each row's occasion, and how far that has moved its `level`."""
-    occasions = next(each for each in target.corrections if isinstance(each, HolidayCorrection)).occasions(
-        rows
-    )
+    correction = next(each for each in target.corrections if isinstance(each, HolidayCorrection))
+    occasions = correction.occasions(rows)
     if not occasions.any():
         return occasions, np.zeros(len(level))
     return occasions, level - blend.without(HolidayCorrection.name).level(target, rows)
 
 
 def _explain(
-    target: DayTarget,
-    blend: Blend,
-    rows: Rows,
-    state: DayState,
-    is_stale: np.ndarray,
-    holiday: tuple[np.ndarray, np.ndarray],
+    target: DayTarget, blend: Blend, rows: Rows, state: DayState, is_stale: np.ndarray, holiday: Holidays
 ) -> np.ndarray:
-    learners, quick = (
-        (*target.learners, *target.corrections),
-        blend.without(HolidayCorrection.name).simplified(target),
-    )
+    learners = *target.learners, *target.corrections
+    quick = blend.without(HolidayCorrection.name).simplified(target)
     taken = np.array([any(each.gain(name) for each in learners) for name in rows.names.tolist()])
     inputs, lift = state.encoder.inputs.take(taken), rows.cases.anchor - state.encoder.usual_anchor
-    return reasons(
-        lambda x: quick.level(target, Rows(x, inputs.names, rows.cases)),
-        rows.x[:, taken],
-        inputs,
-        lift,
-        is_stale,
-        holiday,
-    )
+
+    def level_of(x: np.ndarray) -> np.ndarray:
+        return quick.level(target, Rows(x, inputs.names, rows.cases))
+
+    return reasons(level_of, rows.x[:, taken], inputs, lift, is_stale, holiday)

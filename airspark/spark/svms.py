@@ -6,7 +6,7 @@ through the JVM several times faster than a row for each.
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -26,14 +26,9 @@ from airspark.models.voting import Queries, Votes
 
 # `values` is a matrix of `features` inputs and then a label for each of the `targets`. A label is its
 # example's weight: positive for risk, negative for none, and 0 if it is not known.
-EXAMPLES = StructType(
-    [
-        *(StructField(name, StringType()) for name in ("region", "site")),
-        *(StructField(name, IntegerType()) for name in ("window", "fold", "first_day", "last_day")),
-        *(StructField(name, IntegerType()) for name in ("features", "targets")),
-        StructField("values", BinaryType()),
-    ]
-)
+_INTEGERS = ("window", "fold", "first_day", "last_day", "features", "targets")
+_TYPES = dict.fromkeys(("region", "site"), StringType()) | dict.fromkeys(_INTEGERS, IntegerType())
+EXAMPLES = StructType([*starmap(StructField, _TYPES.items()), StructField("values", BinaryType())])
 _KEYS = ("region", "site", "window", "fold")
 
 

@@ -1,9 +1,9 @@
 """Training, the same for the nightly job and the backtest."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import pandas as pd
 from pyspark import TaskContext
@@ -32,8 +32,7 @@ FOLD_FITS = "region string, fold int, fits binary"
 _FEWEST_SVM_ROWS = 10
 
 
-@dataclass(frozen=True)
-class Trained:
+class Trained(NamedTuple):
     models: dict[str, Model]
     skipped: dict[str, str]  # pollutant: why it has no model
 
@@ -53,9 +52,8 @@ def train(
     `mapper` does that lighter work, so that `cluster` is called only if some region is trained in full.
     """
     mapper, pollutants = mapper or cluster(), days.pollutants(settings)
-    planned = {
-        region.name: region for name in pollutants for region in _plan(days, name, issue_day, settings)
-    }
+    plans = (_plan(days, pollutant, issue_day, settings) for pollutant in pollutants)
+    planned = {region.name: region for plan in plans for region in plan}
     large = [region for region in planned.values() if region.last_day < issue_day]
     checked = mapper.map(partial(with_digest, days.grids, settings, issue_day), large, label="Comparing days")
     planned |= {region.name: region for region in checked}

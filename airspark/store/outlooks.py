@@ -48,9 +48,8 @@ def as_frame(rows: pd.DataFrame) -> Frame:
     types |= dict.fromkeys(("offset", "since", "issued_offset"), "float64")
     columns = {name: pa.array(values) for name, values in rows.astype(types).items()}
     site = columns.pop("site").cast(pa.dictionary(pa.int32(), pa.string()))
-    places = [
-        {"site": name, "rows": count, "placed": NEVER} for name, count in rows["site"].value_counts().items()
-    ]
+    counts = rows["site"].value_counts()
+    places = [{"site": name, "rows": count, "placed": NEVER} for name, count in counts.items()]
     return Frame(pa.table({"site": site, **columns}), pa.Table.from_pylist(places, PLACES))
 
 

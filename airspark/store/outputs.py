@@ -81,10 +81,8 @@ def last_issued(frames: Sequence[pd.DataFrame], refreshes: bool = False) -> pd.D
     With `refreshes`, the last that was made from any later hour.
     """
     rows = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
-    keys, time = (
-        ["site", "pollutant", "date", "horizon"],
-        pd.to_datetime(rows.reindex(columns=["issued_at"])["issued_at"]),
-    )
+    keys = ["site", "pollutant", "date", "horizon"]
+    time = pd.to_datetime(rows.reindex(columns=["issued_at"])["issued_at"])
     is_refresh = time > time.groupby([rows[key] for key in keys]).transform("min")
     return rows[is_refresh == refreshes].drop_duplicates(keys, keep="last")
 

@@ -71,9 +71,7 @@ class Tiles:
     @cached_property
     def rows(self) -> dict[str, tuple[int, int]]:
         """Each site's block, and its row there."""
-        return {
-            site: (block, row) for block, sites in enumerate(self.blocks) for row, site in enumerate(sites)
-        }
+        return {site: (block, row) for block, own in enumerate(self.blocks) for row, site in enumerate(own)}
 
     def read(self, layer: str, sites: Sequence[str], days: range, wanted: Wanted) -> Grid:
         """The `wanted` columns as `[sites, days, ...]`, without those that are all gaps."""

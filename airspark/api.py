@@ -38,8 +38,8 @@ from airspark.spark.backtest import predictions
 from airspark.spark.dataframes import Prepared, as_text, hours_to_spark, prepare, rows_to_spark
 from airspark.spark.forecast import Forecast
 from airspark.spark.forecast import forecast as forecast_days
-from airspark.spark.hourly_forecast import refresh_delay
 from airspark.spark.model import Model
+from airspark.spark.predict import refresh_delay
 
 
 def read(

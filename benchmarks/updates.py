@@ -10,7 +10,7 @@ from airspark.ingest.dataset import build_days
 from airspark.ingest.parse import read_files
 from airspark.simulation.network import Network
 from airspark.simulation.write import write_network
-from airspark.spark import updates
+from airspark.spark import train as training
 from airspark.spark.backtest import Period
 from benchmarks.networks import backtest, data, overall
 from benchmarks.timing import print_table
@@ -36,7 +36,7 @@ def main() -> None:
         write_network(Network(120, 5.25, daily=True, seed=13, pollutants=("pm25",)), folder)
         simulated = compare(cluster, folder, Period.parse("2024-10-03", "2024-12-31", "1d"))
         # No real network here is large enough, so one is made to count as large.
-        with patch.object(updates, "LARGE_SITE_DAYS", 0):
+        with patch.object(training, "LARGE_SITE_DAYS", 0):
             period = Period.parse("2020-11-01", "2021-01-29", "1d")
             choices = {"pollutants": ["pm10"], "threshold": 30, "prior": prior_without("madrid")}
             real = compare(cluster, data("madrid"), period, **choices)

@@ -1,7 +1,9 @@
 """Which inputs moved a forecast most, in a forecaster's words."""
 
 import re
+import tomllib
 from collections.abc import Callable
+from importlib import resources
 
 import numpy as np
 
@@ -11,29 +13,8 @@ from airspark.models.examples import NamedInputs
 
 Holidays = tuple[np.ndarray, np.ndarray]  # each row's occasion, and its effect
 
-SUBJECTS = {
-    "weeks": "the last weeks",
-    "hours": "the last hours",
-    "neighbours": "similar sites",
-    "distance": "air around the region",
-    "pollutants": "other pollutants",
-    "season": "season",
-    "weekday": "day of the week",
-    "chemistry": "the chemistry model",
-}
-# Under and over what was usual in training.
-WEATHER = {
-    "wind_speed": ("light wind", "strong wind"),
-    "precipitation": ("little or no rain", "rain"),
-    "mixing_height": ("shallow mixing", "deep mixing"),
-    "temperature": ("cool air", "warm air"),
-    "humidity": ("dry air", "moist air"),
-    "pressure": ("low pressure", "high pressure"),
-    "cloud_cover": ("clear skies", "cloud"),
-    "solar_radiation": ("little sun", "sunshine"),
-}
-_TOLD_AS = {"dew_point": "humidity", "dryness": "humidity", "west_wind": "wind", "south_wind": "wind"}
-_WINDS = ["north", "northeast", "east", "southeast", "south", "southwest", "west", "northwest"]
+_WORDS = tomllib.loads((resources.files(__package__) / "reasons.toml").read_text("utf-8"))
+SUBJECTS, WEATHER, _TOLD_AS = _WORDS["subjects"], _WORDS["weather"], _WORDS["told_as"]
 _SHOWN = 3
 _OF_READINGS = ("today", "hours", "pollutants")  # which a stale site lacks
 _UNUSUAL = 2  # standard deviations from the level's mean in training
@@ -99,7 +80,7 @@ def _weather(kind: str, forecast: bool, x: np.ndarray, inputs: NamedInputs) -> n
             values[:, variables.index(name)] if name in variables else np.zeros(len(x))
             for name in ("west_wind", "south_wind")
         )
-        choices = [f"{bearing} wind" for bearing in _WINDS]
+        choices = [f"{bearing} wind" for bearing in _WORDS["winds"]]
         chosen = np.rint(np.arctan2(-west, -south) / (np.pi / 4))
     else:
         other = kind.removeprefix(EXTRA).replace("_", " ")

@@ -193,7 +193,7 @@ def _bulletins(root: str, issues: Sequence[Issue]) -> pd.DataFrame:
 
 
 def _hours(root: str, issues: Sequence[Issue]) -> pd.DataFrame:
-    from airspark.spark.hourly_forecast import no_hours  # which is slow to import
+    from airspark.spark.predict import no_hours  # which is slow to import
 
     last = {issue.hours_delay: issue for issue in issues if issue.hours_delay is not None}
     frames = [_first_sound(root, [issue.hours_path]) for issue in last.values()]
@@ -213,7 +213,7 @@ def _first_sound(root: str, paths: Iterable[str]) -> pd.DataFrame:
 
 
 def _svms(store: Store, manifest: Manifest, settings: Settings) -> Table:
-    from airspark.spark.svm_table import EXPORTED, exported_svms
+    from airspark.spark.svms import EXPORTED, exported_svms
 
     if not manifest.serving:
         raise InputError(f"the store {store.root} has no model yet: run `airspark train`")

@@ -18,7 +18,7 @@ from airspark.operations.report_data import gather, monitor_statuses
 from airspark.operations.serving import versions_for
 from airspark.operations.versions import load_model
 from airspark.spark.forecast import forecast
-from airspark.spark.hourly_forecast import forecasts_hours, refresh_delay
+from airspark.spark.predict import forecasts_hours, refresh_delay
 from airspark.store.files import write_table
 from airspark.store.manifest import Issue, Publication, Version
 from airspark.store.outputs import write_issued

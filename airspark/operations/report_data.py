@@ -21,8 +21,8 @@ from airspark.publish.bulletin import EVERYWHERE, area_of
 from airspark.readers.reasons import RowCounts
 from airspark.report.data import RECENT_DAYS, RECENT_HOURS, ReportData, RunFacts, hours_issued
 from airspark.spark.forecast import chances, published
-from airspark.spark.hourly_forecast import hourly_csv, no_hours
 from airspark.spark.model import Model
+from airspark.spark.predict import hourly_csv, no_hours
 from airspark.store.csv import csv_bytes
 from airspark.store.manifest import Publication
 from airspark.store.outputs import keep_table, last_issued, read_issued

@@ -11,6 +11,7 @@ from airspark.air.pollutants import GASES
 from airspark.air.standards import Standard
 from airspark.config import Settings
 from airspark.models.distribution import SUREST
+from airspark.store.layout import PUBLISHED_FILES
 from airspark.store.manifest import Override
 
 EVERYWHERE = "all"  # the area of the sites that have none
@@ -18,15 +19,6 @@ KEYS = ["area", "date", "horizon"]
 
 _FACTOR = np.linspace(-6, 6, 61)  # the values that `chance_of_any` sums over
 _AREA_KEYS = ["area", "date", "pollutant", "horizon"]
-_AREA_COLUMNS = [
-    *_AREA_KEYS, "site", "forecast", "unit", "aqi", "category", "probability", "alert", "sites",
-    "warn_category", "alert_cut", "age", "late", "late_site", "late_sites",
-]  # fmt: skip
-_COLUMNS = [
-    *KEYS, "aqi", "category", "pollutant", "warn_category", "probability", "age", "alert", "alert_pollutant",
-    "alert_cut", "warn_pollutant", "site", "name", "forecast", "unit", "level_passed", "late", "late_site",
-    "sites", "late_sites", "latitude", "longitude", "issued", "advice", "chance_pollutant", "level_pollutant",
-]  # fmt: skip
 _KEPT = ("aqi", "category", "pollutant", "warn_category", "alert")  # the model's own, beside an override
 
 # Events coincide more often than the correlation of all errors implies, so the rest is raised to this power.
@@ -42,7 +34,7 @@ def area_of(sites: pd.DataFrame, settings: Settings) -> dict[str, str]:
 
 def areas(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """areas.csv: each area's worst site in each pollutant, with the area's own chance and warnings."""
-    return summarise(rows[rows["area"] != ""], _AREA_KEYS, standard)[_AREA_COLUMNS]
+    return summarise(rows[rows["area"] != ""], _AREA_KEYS, standard)[PUBLISHED_FILES["areas"]]
 
 
 def summarise(rows: pd.DataFrame, keys: list[str], standard: Standard) -> pd.DataFrame:
@@ -130,7 +122,7 @@ def bulletin(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     table, passed = summarise(rows, KEYS, standard), _levels_passed(rows, standard)
     group = rows.groupby([rows["area"].replace("", EVERYWHERE), "date", "horizon"]).ngroup().to_numpy()
     worst = passed.iloc[highest(group, passed.pop("rank"))].reset_index(drop=True)
-    return _advised(table.join(worst), standard)[_COLUMNS].assign(estimated=False)
+    return _advised(table.join(worst), standard)[PUBLISHED_FILES["bulletin"]].assign(estimated=False)
 
 
 def with_overrides(table: pd.DataFrame, overrides: Sequence[Override], standard: Standard) -> pd.DataFrame:

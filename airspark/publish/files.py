@@ -11,12 +11,10 @@ from airspark.publish.bulletin import KEYS
 from airspark.report import words
 from airspark.report.data import ReportData
 from airspark.report.headline import all_warnings
+from airspark.store.layout import PUBLISHED_FILES
 
 SCHEMA = 1
-_FORECASTS = [
-    "date", "horizon", "pollutant", "forecast", "mean", "lower", "upper", "unit", "aqi", "category",
-    "warn_category", "probability", "alert", "alert_cut", "age", "late",
-]  # fmt: skip
+_FORECASTS = PUBLISHED_FILES["site_forecasts"]
 _WARNING = ["site", "date", "pollutant", "aqi", "category", "warn_category", "alert", "forecaster", "note"]
 _SITE = ["site", "name", "area"]
 _STATE = r", ([A-Z]{2})(?:-[A-Z]{2})*$"  # as EPA's metropolitan areas end

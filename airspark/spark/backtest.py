@@ -25,26 +25,15 @@ from airspark.readers.sources import find_sources
 from airspark.report.score_page import score_page
 from airspark.spark.forecast import Forecast, chances, forecast, published
 from airspark.spark.hour_targets import longest_lead
-from airspark.spark.hourly_forecast import hourly_csv
 from airspark.spark.model import Model
+from airspark.spark.predict import hourly_csv
 from airspark.spark.train import train
 from airspark.store.csv import csv_bytes
 from airspark.store.files import open_new, remove, scratch_in, write_bytes
+from airspark.store.layout import PUBLISHED_FILES
 
 HOURLY_FILES = "hourly.csv", "hourly_scores.csv"
-
-FILES = (
-    "predictions.csv",
-    "chances.csv",
-    "bulletin.csv",
-    "scores.csv",
-    "area_scores.csv",
-    "category_scores.csv",
-    "episodes.csv",
-    "places.csv",
-    "report.html",
-    *HOURLY_FILES,
-)
+FILES = *PUBLISHED_FILES["backtest"], *HOURLY_FILES
 # What the driver holds. A day's row is about as large as this many of an hour's.
 _ROWS_AT_ONCE, _HOURS_PER_ROW = 500_000, 4
 

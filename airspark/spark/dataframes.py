@@ -37,21 +37,15 @@ from airspark.ingest.frames import AnyFrame, from_tables
 from airspark.ingest.weather import fetch_weather
 from airspark.readers.settings import Affects
 from airspark.spark.forecast import COLUMNS
-from airspark.spark.hourly_forecast import HOUR_COLUMNS
 from airspark.spark.model import Model, Region, plan_regions
+from airspark.spark.predict import HOUR_COLUMNS
 from airspark.spark.train import train
 from airspark.store.files import read_table, remove, write_table
 from airspark.store.tiles import Grids
 from airspark.urls import without_secrets
 
-_TYPES = {
-    object: pa.string(),
-    "datetime64[ns]": pa.date32(),
-    int: pa.int64(),
-    "Int64": pa.int64(),
-    float: pa.float64(),
-    bool: pa.bool_(),
-}
+_TYPES = {"object": pa.string(), "datetime64[ns]": pa.date32(), "bool": pa.bool_()}
+_TYPES |= {"int64": pa.int64(), "Int64": pa.int64(), "float64": pa.float64()}
 _HOURLY = {name: _TYPES[kind] for name, kind in HOUR_COLUMNS.items()}
 _HOURLY |= dict.fromkeys(("time", "issued"), pa.timestamp("us"))
 _KEYS = {"site": pa.string(), "pollutant": pa.string(), "issued": pa.date32(), "unit": pa.string()}
@@ -158,7 +152,7 @@ def rows_to_spark(prepared: Prepared, pieces: Iterable[pd.DataFrame]) -> DataFra
     """Rows of forecast.csv, and the columns that a bulletin is made from."""
 
     def table(rows: pd.DataFrame) -> pa.Table:
-        types = {name: _TYPES[COLUMNS.get(name, float)] for name in rows} | {"standard": pa.string()}
+        types = {name: _TYPES[COLUMNS.get(name, "float64")] for name in rows} | {"standard": pa.string()}
         standard = get_standard(prepared.settings.standard).name
         return pa.Table.from_pandas(rows.assign(standard=standard), pa.schema(types))
 

@@ -21,47 +21,13 @@ from airspark.models.voting import Votes
 from airspark.publish.bulletin import area_of
 from airspark.spark import predict
 from airspark.spark.day_targets import day_targets
-from airspark.spark.hourly_forecast import draft_hours, finish_hours, no_hours
 from airspark.spark.model import Model, adopt, plan_regions
-from airspark.spark.predict import Draft, ForecastTask, HourDraft
+from airspark.spark.predict import Draft, ForecastTask, HourDraft, draft_hours, finish_hours, no_hours
 from airspark.spark.svms import aggregate_votes, to_votes, vote_rows, vote_schema
 from airspark.store import files
+from airspark.store.layout import PUBLISHED_FILES
 
-COLUMNS = {
-    "site": object,
-    "date": "datetime64[ns]",
-    "pollutant": object,
-    "horizon": int,
-    "forecast": float,
-    "lower": float,
-    "upper": float,
-    "unit": object,
-    "aqi": "Int64",
-    "category": object,
-    "vote": float,
-    "probability": float,
-    "alert": bool,
-    "model": object,
-    "issued": "datetime64[ns]",
-    "threshold": float,
-    "age": int,
-    "late": bool,
-    "beyond_training": bool,
-    "reasons": object,
-    "persistence": float,
-    "climatology": float,
-    "climatology_probability": float,
-    "area": object,
-    "mean": float,
-    "warn_category": object,
-    "alert_cut": float,
-    "name": object,
-    "latitude": float,
-    "longitude": float,
-    "issued_at": object,
-    "highest_hour": float,
-    "observed": float,
-}
+COLUMNS: dict[str, str] = PUBLISHED_FILES["forecast"]
 _WORKING_COLUMNS = r"(chance|cut)_\d+|error_correlation"
 
 
@@ -220,7 +186,7 @@ def _join(frames: list[pd.DataFrame], days: DailyDataset, settings: Settings) ->
     categories = len(get_standard(settings.standard).categories)
     by_category = [f"{name}_{n}" for name in ("chance", "cut") for n in range(1, categories)]
     more = *settings.quantile_columns, *by_category, "error_correlation"
-    types = COLUMNS | dict.fromkeys(more, float)
+    types = COLUMNS | dict.fromkeys(more, "float64")
     rows = pd.concat(frames) if frames else pd.DataFrame(columns=["site", "pollutant", "issued", "horizon"])
     rows = rows.sort_values(["site", "pollutant", "issued", "horizon"], ignore_index=True)
     places = days.sites.set_index("site")[["name", "latitude", "longitude"]]

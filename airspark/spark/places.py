@@ -20,11 +20,9 @@ from airspark.models.kriging import Kriging, Variogram, learn_variogram
 from airspark.publish.bulletin import bulletin, highest
 from airspark.readers.geography import POSITION, points
 from airspark.spark.predict import DECIMALS
+from airspark.store.layout import PUBLISHED_FILES
 
-COLUMNS = [
-    "place", "date", "horizon", "pollutant", "forecast", "lower", "upper", "probability", "category",
-    "warn_category", "nearest_km", "reason", "unit", "aqi", "alert", "late", "name", "area", *POSITION,
-]  # fmt: skip
+COLUMNS: list[str] = PUBLISHED_FILES["places"]
 _SHARED = ["date", "horizon", "pollutant", "unit", "issued", "threshold", "alert_cut"]
 _AMOUNTS = ["forecast", "lower", "upper"]
 _PAST_DAYS, _LEARNED_EVERY = 365, 14  # Learning on fixed days gives a backtest the nightly job's variograms.

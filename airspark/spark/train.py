@@ -1,5 +1,11 @@
-"""Training, the same for the nightly job and the backtest."""
+"""Training, the same for the nightly job and the backtest.
 
+Large regions are trained in full every few weeks. On the nights between, the nets learn the days since.
+The day of the full training follows from the calendar, and a kept one is used only if all that it learned
+from is unchanged. So the model depends on the readings and settings alone, never on which nights were run.
+"""
+
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import product
@@ -9,27 +15,33 @@ import pandas as pd
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
+from airspark.air.calendar import overlap
 from airspark.cluster.dispatch import Cluster
 from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.console import warn
 from airspark.ingest.dataset import DailyDataset
+from airspark.models.calibration import TargetModel
 from airspark.models.examples import FOLDS
 from airspark.models.forecaster import fit_fold
 from airspark.models.partitions import NO_FOLD, YEAR, PartitionModel
 from airspark.models.voting import predict_votes
+from airspark.readers.settings import Affects
 from airspark.spark import svms
-from airspark.spark.calibrate import calibrate, record_model
-from airspark.spark.day_targets import FEWEST_DAYS, build_day_examples, day_targets
+from airspark.spark.calibrate import FULL_TRAINING_FILES, calibrate, record_model
+from airspark.spark.day_targets import FEWEST_DAYS, DayState, build_day_examples, day_targets, new_examples
 from airspark.spark.hour_targets import build_hour_examples, hour_targets
-from airspark.spark.model import Model, Region, TrainContext, plan_regions
-from airspark.spark.svm_table import save_svms
-from airspark.spark.updates import full_training_day, update_region, with_digest
+from airspark.spark.model import UPDATED, Model, Region, TrainContext, plan_regions
+from airspark.store import files
 from airspark.store.files import flatten, pack_arrays, restore, scratch_in
+from airspark.store.tiles import Grids, days_of, spans_of
 
 # `fits` has each target's learners, with their forecasts of the held-out rows that lie in the fold.
 FOLD_FITS = "region string, fold int, fits binary"
 _FEWEST_SVM_ROWS = 10
+LARGE_SITE_DAYS = 200_000  # a smaller region trains in about the time that Spark takes to start
+SETTLING_DAYS = 7  # late and corrected readings mostly arrive within these
+_YOUNG_DAYS = 180  # a new feed or outlook has much to teach each night
 
 
 class Trained(NamedTuple):
@@ -145,7 +157,7 @@ def _keep_and_vote(context: TrainContext, region: str, models: list[PartitionMod
     settings, task = context.settings, TaskContext.get()
     assert task
     final = [model for model in models if model.fold == NO_FOLD]
-    save_svms(f"{context.svm_folder(region)}/{task.partitionId()}.arrow", final)
+    svms.save_svms(f"{context.svm_folder(region)}/{task.partitionId()}.arrow", final)
     held_out = restore(svms.HeldOutQueries, "held_out", context.read(region, "svms"))
     may_vote = partial(held_out.may_vote, settings.horizons)
     # Their members' mean is much quicker to apply, and votes nearly alike.
@@ -167,3 +179,48 @@ def _plan(days: DailyDataset, pollutant: str, issue_day: int, settings: Settings
             span["first_outlook_day"] = issue_day + 1 - settings.outlook_days
         regions.append(region.model_copy(update=span))
     return [region for region in regions if region.last_day - region.first_day >= FEWEST_DAYS]
+
+
+def full_training_day(issue_day: int, site_days: int, settings: Settings) -> int:
+    """The last day of a region's full training, given its days of history summed over its sites."""
+    if site_days < LARGE_SITE_DAYS or settings.full_training_days == 1 or settings.outlook_days:
+        return issue_day
+    return (issue_day - SETTLING_DAYS) // settings.full_training_days * settings.full_training_days
+
+
+def with_digest(grids: Grids, settings: Settings, issue_day: int, region: Region) -> Region:
+    """`region`, with a digest of all that its full training reads; or else to be trained up to tonight."""
+    digest = hashlib.sha256(settings.digest(Affects.TRAINING).encode())
+    digest.update(f"{region.model_dump_json()} {settings.event_threshold(region.pollutant)}".encode())
+    digest.update(grids.positions_of([*region.sites, *region.halo]).data)
+    days, daily, established = range(region.first_day, region.last_day + 1), f"{region.pollutant}.day", set()
+    # A span at a time, since all the hours at once would not fit a task's memory.
+    for span in (overlap(days, days_of(each)) for each in spans_of(days)):
+        own = grids.panel(region.sites, span, lambda _: True).columns
+        if span.stop <= issue_day - _YOUNG_DAYS:
+            established |= set(own)
+        others = [grids.panel(region.halo, span, daily.__eq__).columns]
+        others += [each.panel(region.sites, span, lambda _: True).columns for each in grids.shifted]
+        for columns in (own, *others):
+            for name, values in columns.items():
+                digest.update(f"{span.start} {name}".encode())
+                digest.update(values.data)
+    latest = grids.panel(region.sites, range(region.last_day, issue_day + 1), lambda _: True)
+    if not established.issuperset(latest.columns):
+        return region.model_copy(update={"last_day": issue_day})
+    return region.model_copy(update={"digest": digest.hexdigest()})
+
+
+def update_region(context: TrainContext, kept: tuple[Region, str]) -> None:
+    """Write the model of a region whose full training is in some folder, after it has learned the rest."""
+    region, folder = kept
+    for part in FULL_TRAINING_FILES if folder != context.folder else ():
+        files.write_bytes(region.url(context.folder, part), files.read_bytes(region.url(folder, part)))
+    arrays = files.read_arrays(region.url(context.folder, "model"))
+    state, models = restore(DayState, "days", arrays), restore(dict[str, TargetModel], "targets", arrays)
+    new, earlier_rows = new_examples(context, region, state), int(state.site_days.sum())
+    for target in context.targets:
+        if target.name in new and (model := models.get(target.name)):
+            blend = model.blend.updated(target, new[target.name], earlier_rows, context.seed(region))
+            models[target.name] = model._replace(blend=blend)
+    files.write_arrays(region.url(context.folder, UPDATED), arrays | flatten(targets=models))

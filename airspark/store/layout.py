@@ -11,8 +11,10 @@ The other tables have a `path` and its `stamp`.
 import hashlib
 import json
 import re
+import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -29,26 +31,8 @@ if TYPE_CHECKING:
 MANIFEST = "manifest.json"
 COMMITS, LOGS, SCRATCH, SUMMARIES = "commits", "logs", "scratch", "summaries"
 DAILY, DAILY_INDEX = "daily", "daily/index.json.gz"
-COPIES = (
-    "areas.csv",
-    "bulletin.csv",
-    "chances.csv",
-    "forecast.csv",
-    "forecast.json",
-    "hourly.csv",
-    "hourly_scores.csv",
-    "monitors.csv",
-    "places.csv",
-    "public.html",
-    "rejected.csv",
-    "report.html",
-    "reportingarea.dat",
-    "scores.csv",
-    "sites.geojson",
-    "summary.json",
-    "surface.geojson",
-    "suspects.csv",
-)
+PUBLISHED_FILES = tomllib.loads((resources.files(__package__) / "published.toml").read_text("utf-8"))
+COPIES: list[str] = PUBLISHED_FILES["copies"]
 
 # Whatever a run writes in these starts with its id. Nothing else is ever deleted, so a store
 # can share a folder with the user's own files.

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from airspark.cluster.mapper import LocalExecutor
-from airspark.spark import updates
+from airspark.spark import train as training
 from airspark.spark.model import plan_regions
 from airspark.spark.train import train
 from airspark.store.tiles import Grids
@@ -17,7 +17,7 @@ SETTINGS = {"horizons": 2, "threshold": 14}
 @pytest.fixture(scope="module", autouse=True)
 def every_region_is_large():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(updates, "LARGE_SITE_DAYS", 0)
+        patch.setattr(training, "LARGE_SITE_DAYS", 0)
         yield
 
 
@@ -91,9 +91,9 @@ def test_a_new_feed_is_learned_from_at_once(lab, table, last_night):
 
 
 def test_a_full_training_is_one_to_five_weeks_old(lab):
-    ages = [day - updates.full_training_day(day, 10**6, lab.settings()) for day in range(20_000, 20_056)]
+    ages = [day - training.full_training_day(day, 10**6, lab.settings()) for day in range(20_000, 20_056)]
     assert sorted(ages) == sorted([*range(7, 35)] * 2)
-    assert updates.full_training_day(20_000, 10**6, lab.settings(full_training_days=1)) == 20_000
+    assert training.full_training_day(20_000, 10**6, lab.settings(full_training_days=1)) == 20_000
 
 
 def test_one_more_site_leaves_most_regions_as_they_were():

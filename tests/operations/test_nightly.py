@@ -9,7 +9,6 @@ from airspark.operations import versions
 from airspark.operations.commands import forecast_step, report_step
 from airspark.operations.ingest import ingest
 from airspark.spark import train as training
-from airspark.spark import updates
 
 
 def scored(agency, issue):
@@ -144,7 +143,7 @@ def test_making_up_a_past_night_keeps_todays_forecast_and_model(established):
 
 
 def test_a_large_networks_night_reuses_the_stores_training_and_equals_a_replay(agency, tmp_path, monkeypatch):
-    monkeypatch.setattr(updates, "LARGE_SITE_DAYS", 0)
+    monkeypatch.setattr(training, "LARGE_SITE_DAYS", 0)
     agency.deliver("history.csv", agency.history())
     replay = agency.copy_to(tmp_path.with_name(f"{tmp_path.name}-replay"))
     agency.night(0)

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -19,18 +21,37 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_readmes_commands_make_a_forecast_and_a_backtest(cluster, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for line in "".join(blocks("README.md", "sh")).splitlines():
-        if line.startswith("airspark "):
+def follow(commands, monkeypatch):
+    """Run each line as a shell would, but airspark in this process, so that it shares the tests' Spark."""
+    for line in commands.replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "cd":
+            monkeypatch.chdir(*arguments)
+        elif program == "airspark":
             with pytest.raises(SystemExit) as stopped:
-                main(shlex.split(line, comments=True)[1:])
+                main(arguments)
             assert stopped.value.code == 0, line
-    assert len(pd.read_csv("airspark-store/forecast.csv")) > 0
-    assert (
-        pd.read_csv("backtest/scores.csv").query("by == 'overall' and method == 'forecast'")["skill"].min()
-        > 0
-    )
+        else:
+            subprocess.run([program, *arguments], check=True)
+
+
+def test_the_readmes_commands_make_a_forecast(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("airspark simulate --sites 1 --years 1 --daily --pollutant pm25 --out my-files", monkeypatch)
+    follow("".join(blocks("README.md", "sh")), monkeypatch)
+    assert len(pd.read_csv("airspark-store/forecast.csv")) == 3
+
+
+def test_the_tutorial_runs_as_written(cluster, tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "docs/tutorial", tmp_path / "docs/tutorial")
+    monkeypatch.chdir(tmp_path)
+    follow("".join(blocks("docs/tutorial.md", "sh")), monkeypatch)
+    [shown] = [text for text in blocks("docs/tutorial.md", "text") if "Daily cycle" in text]
+    assert shown in capsys.readouterr().out
+    scores = pd.read_csv("backtest/scores.csv").query("by == 'overall' and method == 'forecast'")
+    assert scores["skill"].min() > 0
+    friday = pd.read_csv("airspark-store/bulletin.csv").iloc[0]
+    assert (friday["issued"], friday["forecaster"], friday["late"]) == ("2024-12-26", "Ana Ruiz", False)
 
 
 def test_the_python_apis_example_runs(cluster, tmp_path, monkeypatch):

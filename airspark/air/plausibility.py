@@ -1,4 +1,4 @@
-"""Which readings look like a fault of the monitor or its feed. docs/quality.md gives the rules.
+"""Which readings look like a fault of the monitor or its feed. docs/quality.md outlines the checks.
 
 Arrays are `[sites, steps]`, where a step is an hour or a day and NaN is a gap. A reading is judged once,
 from what was known at the first issue time after it, so later readings never change a past forecast.

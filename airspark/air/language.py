@@ -1,17 +1,14 @@
 """The public's words, read from TOML files. docs/publishing.md describes their format."""
 
-import tomllib
 from datetime import date
 from functools import cache
-from importlib import resources
 from string import Template
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from airspark.air.standards import Standard, read_text, validated
-
-_FILES = resources.files("airspark.air") / "language_files"
+from airspark.air.data_files import names_in, read_data
+from airspark.air.standards import Standard, read_toml, validated
 
 
 class Language(BaseModel, frozen=True, extra="forbid"):
@@ -69,7 +66,7 @@ def read_language(given: Any) -> Any:
     if not isinstance(given, str):
         return given
     if given.lower().endswith(".toml"):
-        return validated(Language, tomllib.loads(read_text(given)))
+        return validated(Language, read_toml(given))
     if given.split("-")[0] not in _shipped():
         raise ValueError(f"write the path of a .toml file, or one of {', '.join(_shipped())}")
     return validated(Language, {"code": given})
@@ -77,5 +74,4 @@ def read_language(given: Any) -> Any:
 
 @cache
 def _shipped() -> dict[str, dict[str, Any]]:
-    files = sorted(_FILES.iterdir(), key=lambda each: each.name)
-    return {each.name.removesuffix(".toml"): tomllib.loads(each.read_text("utf-8")) for each in files}
+    return {code: read_data(f"air/language_files/{code}.toml") for code in names_in("air/language_files")}

@@ -4,7 +4,6 @@ import json
 import tomllib
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib import resources
 from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -13,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from airspark.air.data_files import names_in, read_data
 from airspark.air.pollutants import GASES, POLLUTANTS, SPECIES
 
 DECIMALS = 10  # Values are rounded here, so that 24 hours of 9.1 average 9.1 and not 9.0999...
 JUST_ABOVE = 10.0**-DECIMALS
 AQI = "AQI"  # the unit of values that are a standard's index numbers
-_FILES = resources.files("airspark.air") / "standard_files"
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -337,12 +336,9 @@ class Standard(StandardSection):
         return [(rule, values), (rule.second, np.where(counts, second, np.nan))]
 
 
-@cache
 def shipped() -> list[str]:
     """The names of the standards that come with the package."""
-    return sorted(
-        entry.name.removesuffix(".toml") for entry in _FILES.iterdir() if entry.name.endswith(".toml")
-    )
+    return names_in("air/standard_files")
 
 
 def get_standard(name_or_path: str) -> Standard:
@@ -363,18 +359,18 @@ def portable(name_or_path: str) -> str:
         return name_or_path
     if not name_or_path.lower().endswith(".toml"):
         raise ValueError(f"write the path of a .toml file, or one of {', '.join(shipped())}")
-    standard = validated(Standard, _fields(PurePosixPath(name_or_path).stem, read_text(name_or_path)))
+    standard = validated(Standard, _fields(PurePosixPath(name_or_path).stem, read_toml(name_or_path)))
     # Escaped, or the redaction of URLs in a stored config could change the standard's own text.
     return standard.model_dump_json(by_alias=True, exclude_defaults=True).replace("://", ":\\/\\/")
 
 
-def read_text(path: str) -> str:
+def read_toml(path: str) -> dict[str, Any]:
     """A user's TOML file, or a ValueError."""
     import fsspec
 
     try:
         with fsspec.open(path, "rb") as file:
-            return file.read().decode("utf-8-sig")
+            return tomllib.loads(file.read().decode("utf-8-sig"))
     except (OSError, ImportError, UnicodeError) as error:
         raise ValueError(f"cannot read it: {error}") from None
 
@@ -385,12 +381,12 @@ def _load(text: str) -> Standard:
 
 
 def _shipped_fields(name: str) -> dict[str, Any]:
-    return _fields(name, (_FILES / f"{name}.toml").read_text(encoding="utf-8"))
+    return _fields(name, read_data(f"air/standard_files/{name}.toml"))
 
 
-def _fields(name: str, text: str) -> dict[str, Any]:
+def _fields(name: str, given: dict[str, Any]) -> dict[str, Any]:
     """A file's keys, over those of the standard that it `extends`. A pollutant is replaced whole."""
-    fields = {"name": name, "title": name} | tomllib.loads(text)
+    fields = {"name": name, "title": name} | given
     if (parent := fields.pop("extends", None)) is None:
         return fields
     if parent not in shipped():

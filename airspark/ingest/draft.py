@@ -16,7 +16,7 @@ from airspark.air.standards import AQI
 from airspark.air.units import GASES, POLLUTANTS, conversion
 from airspark.errors import InputError
 from airspark.readers import times
-from airspark.readers.cells import decimal_of, is_empty, readings_of
+from airspark.readers.cells import decimal_of, is_empty, is_word
 from airspark.readers.formats import mapped, names
 from airspark.readers.layout import Header, Layout
 from airspark.readers.tables import Table
@@ -34,6 +34,7 @@ class Draft:
         self.known: dict = next((each for each in DATA["known"] if header.has(*each["columns"])), {})
         batch = next(table.batches(header, range(len(header.names))))
         self.cells = pd.DataFrame({name: batch.texts(name) for name in header.names if name})
+        self.numeric = [name for name in self.cells if self._mostly(name, lambda text: not is_word(text))]
         self.free = [name for name in self.cells if not mapped.is_row_number(header, header.find(name) or 0)]
         self.time = self.keys["time"] = self._take(self._time())
         self._take(_like(self.free, *FIELDS, "not_a_value"))
@@ -74,7 +75,7 @@ class Draft:
         variable = self._take([*self.known.get("variable", ()), *labels], "variable")
         self._take((name for name in self.free if self._mostly(name, _is_unit)), "unit")
         site = self._take(self._sites(variable), "site")
-        numeric = [name for name in self.free if self._mostly(name, _is_number)]
+        numeric = [name for name in self.free if name in self.numeric]
         titles = self._labels(variable[0]) if variable else self._titles(numeric)
         if self.by_hour:
             hours = [name for name in numeric if names.hour_named(name) is not None]
@@ -101,7 +102,7 @@ class Draft:
     def _time(self) -> list[str]:
         """Local times are preferred to those in UTC, and a period's start to its end."""
         named, is_end = _like(self.cells, "time", "hour"), names.WORDS["end"].search
-        spelled = [name for name in self.cells if name in named or not self._mostly(name, _is_number)]
+        spelled = [name for name in self.cells if name in named or name not in self.numeric]
         spelled.sort(key=lambda name: (bool(names.clock_named(name)), bool(is_end(name))))
         dates = [name for name in spelled if self._mostly(name, lambda text: times.stamps_among([text]))]
         clocks = [name for name in _like(spelled, "clock", "hour") if self._mostly(name, times.clock)]
@@ -232,10 +233,6 @@ class Draft:
 
 def _like(texts: Iterable[str], *kinds: str) -> list[str]:
     return [text for text in texts if any(re.search(DATA["words"][kind], text, re.I) for kind in kinds)]
-
-
-def _is_number(text: str) -> bool:
-    return readings_of(text) != (None, None)
 
 
 def _is_unit(text: str) -> bool:

@@ -19,7 +19,7 @@ from airspark.console import named, notice
 from airspark.errors import InputError
 from airspark.ingest.daily_values import plain_schema, plain_table
 from airspark.ingest.outlooks import IN_MEMORY, OutlookParser, read_outlooks
-from airspark.ingest.parse import Parsed, announce, parse_table
+from airspark.ingest.parse import Parsed, announced, parse_table
 from airspark.readers.formats.mapped import named_columns
 from airspark.readers.formats.names import WORDS, is_id
 from airspark.readers.formats.plain import has_meaning
@@ -86,9 +86,7 @@ def from_frame(cluster: Cluster, frame: AnyFrame, folder: str, settings: Setting
         parsed = [_parse(folder, settings, number, rows) for number, (_, rows) in enumerate(groups)]
     else:
         parsed = _on_executors(cluster, frame, partial(_parse, folder, settings), settings, "the DataFrame")
-    readings = Readings(folder, [delivery for deliveries in parsed for delivery in deliveries], settings)
-    announce(readings, readings.deliveries)
-    return readings
+    return announced(folder, [delivery for deliveries in parsed for delivery in deliveries], settings)
 
 
 def with_extra_columns(frame: AnyFrame, settings: Settings, choose: bool) -> Settings:

@@ -20,11 +20,10 @@ from airspark.cluster.dispatch import Cluster
 from airspark.config import InputTable, Settings
 from airspark.console import notice
 from airspark.errors import InputError, keeping_interrupts
-from airspark.ingest.parse import Parsed, ReadingsParser, announce
+from airspark.ingest.parse import Parsed, ReadingsParser, all_sound, announced
 from airspark.readers.formats.mapped import applies, named_columns
 from airspark.readers.formats.plain import STAMP
 from airspark.readers.layout import Header
-from airspark.readers.settings import Affects
 from airspark.readers.sources import Source
 from airspark.readers.tables import ArrowTable, reading
 from airspark.readers.timeformat import Conventions
@@ -44,7 +43,6 @@ class TableParser(ReadingsParser):
         formats = (table.mapping,) if table.mapping else settings.formats
         super().__init__(settings.model_copy(update={"formats": formats}))
         self.cluster, self.name, self.table = cluster, name, table
-        self.digest = self.settings.digest(Affects.PARSING)
         self._months: dict[Source, tuple[object, str]] = {}  # each one's key in Spark, and its hash
 
     def months(self) -> dict[str, Source]:
@@ -140,9 +138,7 @@ class TableParser(ReadingsParser):
         try:
             with keeping_interrupts():
                 yield
-        except (
-            Exception
-        ) as error:  # Each catalog and driver has errors of its own, which may quote an option.
+        except Exception as error:  # Each catalog and driver has its own, which may quote an option.
             reason = self.table.explain(error)
             raise InputError(f"{self.name} cannot be read: {reason}") from None
 
@@ -159,13 +155,9 @@ def read_tables(cluster: Cluster, folder: str, settings: Settings) -> Readings:
     """The tables' readings, kept under the scratch `folder`. A bad table is an error."""
     deliveries = []
     for parser in table_parsers(cluster, settings):
-        for result in parser.deliveries([*parser.months().values()], PartWriter(folder, durable=False)):
-            if isinstance(result, Failure):
-                raise InputError(result.message)
-            deliveries.append(result)
-    readings = Readings(folder, deliveries, settings)
-    announce(readings, deliveries)
-    return readings
+        months = list(parser.months().values())
+        deliveries += all_sound(parser.deliveries(months, PartWriter(folder, durable=False)))
+    return announced(folder, deliveries, settings)
 
 
 def _parse_months(

@@ -15,14 +15,14 @@ from airspark.config import Settings
 from airspark.console import warn
 from airspark.errors import InputError
 from airspark.ingest.log import DeliveryLog
-from airspark.ingest.parse import Parsed, Parser, Piece
+from airspark.ingest.parse import Parsed, Parser
 from airspark.readers import sources as files
 from airspark.readers.grids.fields import GRID_NAME, INDEX_SUFFIXES, grid_kind, read_grid
 from airspark.readers.outlook import EVERY_SITE, STAMPS, read_outlook
 from airspark.readers.places import Frame
 from airspark.readers.settings import Affects
 from airspark.readers.sources import WEB, Source, find_sources
-from airspark.readers.tables import Table
+from airspark.readers.tables import Piece, Table
 from airspark.store.manifest import Delivery, Failure
 from airspark.store.outlooks import CELL, Outlooks, as_frame, names_by_site
 from airspark.store.parts import PartWriter, compact, parts_to_merge

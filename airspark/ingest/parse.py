@@ -23,14 +23,13 @@ from airspark.readers.places import Frame
 from airspark.readers.settings import Affects, ReadSettings
 from airspark.readers.sites import read_sites_table
 from airspark.readers.sources import Source, find_sources
-from airspark.readers.tables import ArrowTable, PartitionedTable, Table, reading, tables
+from airspark.readers.tables import ArrowTable, PartitionedTable, Piece, Table, reading, tables
 from airspark.readers.timeformat import Conventions
 from airspark.store.manifest import FILES_NAMED, Delivery, Failure, Part, summary
 from airspark.store.parts import PartWriter, compact, parts_to_merge
 from airspark.store.readings import Readings
 from airspark.store.revisions import disputed_site
 
-Piece = tuple[int, int] | None
 Pieces = Mapping[Source, Sequence[Piece]]
 Position = tuple[float, float]
 
@@ -192,11 +191,11 @@ class ReadingsParser(Parser):
     """Reads readings in any recognised layout."""
 
     @cached_property
-    def _digest(self) -> str:
+    def digest(self) -> str:
         return self.settings.digest(Affects.PARSING)
 
     def read_with(self, source: Source) -> str:
-        return self._digest
+        return self.digest
 
     def pieces(self, source: Source) -> Sequence[Piece]:
         encodings = {self.settings.encoding, *(mapping.encoding or "" for mapping in self.settings.formats)}
@@ -249,14 +248,22 @@ def read_files(cluster: Mapper, patterns: Iterable[str], folder: str, settings: 
 
 def read_sources(cluster: Mapper, sources: Sequence[Source], folder: str, settings: ReadSettings) -> Readings:
     sources = [source for source in sources if not settings.is_side_table(source.path)]
+    held = all_sound(ReadingsParser(settings).parse(cluster, sources, PartWriter(folder, durable=False)))
+    return announced(folder, compact(cluster, folder, held, "", parts_to_merge(held, MANY_FILES)), settings)
+
+
+def all_sound(results: Iterable[Delivery | Failure]) -> list[Delivery]:
+    """Each content's first delivery. A failure is an error."""
     deliveries: dict[str, Delivery] = {}
-    for result in ReadingsParser(settings).parse(cluster, sources, PartWriter(folder, durable=False)):
+    for result in results:
         if isinstance(result, Failure):
             raise InputError(result.message)
         deliveries.setdefault(result.hash, result)
-    held = list(deliveries.values())
-    merged = compact(cluster, folder, held, "", parts_to_merge(held, MANY_FILES))
-    readings = Readings(folder, merged, settings)
+    return list(deliveries.values())
+
+
+def announced(folder: str, deliveries: Sequence[Delivery], settings: ReadSettings) -> Readings:
+    readings = Readings(folder, deliveries, settings)
     announce(readings, readings.deliveries)
     return readings
 

@@ -106,6 +106,10 @@ def readings_of(text: str) -> tuple[float | None, float | None]:
     return point, comma
 
 
+def is_word(text: str) -> bool:
+    return readings_of(text) == (None, None)
+
+
 def decimal_of(text: str) -> float:
     """A number too small to have thousands, such as a coordinate; NaN if it is none."""
     value = readings_of(text.replace(",", "."))[0]

@@ -24,7 +24,6 @@ from airspark.readers.timeformat import TELLING_DAYS, Conventions, infer_time_fo
 from airspark.readers.times import NO_OFFSET, days_apart
 from airspark.readers.validation import RowValidator, Values, check_channel, long_layout, unpivot
 
-PUBLISHED = published_layouts()
 OWN_TABLES = ("plain", "mapping")  # no publisher vouches for the units and periods of these
 
 
@@ -245,7 +244,7 @@ def recognise(table: Table, settings: ReadSettings) -> tuple[Header, Layout]:
 
 def _candidates(header: Header, settings: ReadSettings) -> Iterator[Layout | None]:
     eea_clock = partial(publishers.eea_clock, settings.eea_clocks)
-    for name, layout in PUBLISHED.items():
+    for name, layout in published_layouts().items():
         yield replace(layout, clock=eea_clock) if name == "eea_parquet" else layout
     yield publishers.purpleair_layout(header, settings.purpleair_correction)
     yield publishers.ukair_layout(header)

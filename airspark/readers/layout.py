@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import takewhile
 from pkgutil import resolve_name
 from typing import Literal, NamedTuple
@@ -181,6 +181,7 @@ class Layout:
         return sorted(set(header.positions([*self.required(), *optional])))
 
 
+@cache
 def published_layouts() -> dict[str, Layout]:
     """Those in formats/layouts.toml, which describes its keys."""
     layouts: dict[str, Layout] = {}

@@ -23,7 +23,7 @@ from fsspec.utils import infer_compression
 
 from airspark.errors import InputError
 from airspark.readers import reasons, sources
-from airspark.readers.cells import Batch, distinct, readings_of
+from airspark.readers.cells import Batch, distinct, is_word
 from airspark.readers.layout import Header
 
 DELIMITERS = ",;\t|"
@@ -151,7 +151,7 @@ class DelimitedTable:
         reader = _split(io.StringIO(block), self.delimiter)
         rows, starts, misshapen, named, last = [], [line], {}, len(header.names), max(columns)
         full = [row for row in header.below if len(row) >= named]
-        worded = [at for at in range(named) if full and all(_is_word(row[at]) for row in full)]
+        worded = [at for at in range(named) if full and all(is_word(row[at]) for row in full)]
         for index, row in enumerate(reader):
             has_breaks = line + reader.line_num > starts[-1] + 1
             if has_breaks and any(text.count(self.delimiter) >= named - 1 for text in row if "\n" in text):
@@ -376,11 +376,7 @@ def _text(value: object) -> str:
 
 def _is_shifted(row: Sequence[str], worded: Sequence[int]) -> bool:
     """Whether a number stands in one of the columns that hold words."""
-    return any(row[at][-1:].isdigit() and not _is_word(row[at]) for at in worded if at < len(row))
-
-
-def _is_word(text: str) -> bool:
-    return readings_of(text) == (None, None)
+    return any(row[at][-1:].isdigit() and not is_word(row[at]) for at in worded if at < len(row))
 
 
 def _split(lines: Iterator[str] | Sequence[str], delimiter: str) -> Any:

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airspark.air.calendar import DAY, EPOCH, HOUR, day_number
+from airspark.air.data_files import read_data
 from airspark.readers import reasons
 from airspark.readers.cells import decimal_of, distinct, whole
 from airspark.readers.reasons import CODE
@@ -28,25 +29,8 @@ _AHEAD = 14 * HOUR  # no clock is further ahead of UTC
 DRIFT = 240  # seconds by which a logger's clock may miss the hour
 ORDERS = ("dmy", "mdy", "ymd")
 _SERIAL_EPOCH = 25_569  # a spreadsheet's number for 1 January 1970
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-
-_STAMP = re.compile(
-    r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?[ ])?
-    (?P<date>
-        \d{8} | \d\d[a-z]{3}\d{4}
-        | (?:\d{1,4}|[a-z]{3,9}) [-/. 年]+ (?:\d\d?|[a-z]{3,9}) (?:st|nd|rd|th)? [-/., 月]+ \d{1,4}
-    ) [日.]?
-    (?: [t ,_:]+ (?P<clock>\d.*) | (?P<packed>\d{2,6}) )?""",
-    re.VERBOSE,
-)
-_CLOCK = re.compile(
-    r"""h? (?P<hour>\d{1,2}?)
-    (?: [:.h]? (?P<minute>\d\d) (?: [:.]? (?P<second>\d\d(?:[.,]\d+)?) )? | \.0 | h )?
-    [ ]? (?: (?P<half>[ap]) \.?m\.? )?
-    [ ]? (?P<zone>z|utc|gmt)?
-    [ ]? (?: (?P<sign>[+-]) (?P<hours>\d\d?) :? (?P<minutes>\d\d)? )?""",
-    re.VERBOSE,
-)
+_SPELLINGS = read_data("readers/times.toml")
+_STAMP, _CLOCK = (re.compile(_SPELLINGS[name], re.VERBOSE) for name in ("stamp", "clock"))
 
 
 class Stamp(NamedTuple):
@@ -157,7 +141,7 @@ def _day(text: str, order: str | None) -> int | None:
         return None
     year, month, day = (fields[order.index(letter)] for letter in "ymd")
     try:
-        number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+        number = int(month) if month.isdigit() else _SPELLINGS["months"].index(month[:3]) + 1
         return day_number(date(_year(year), number, int(day)))
     except (ValueError, OverflowError):
         return None

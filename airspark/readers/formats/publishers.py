@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -12,7 +13,17 @@ from airspark.air.units import purpleair_correction
 from airspark.readers import reasons
 from airspark.readers.cells import Numbers, decimal_of, whole
 from airspark.readers.formats.names import NAMES_FILE, by_name, variable_named
-from airspark.readers.layout import Channel, Header, Layout, Meaning, Place, as_written, cell, key
+from airspark.readers.layout import (
+    Channel,
+    Header,
+    Layout,
+    Meaning,
+    Place,
+    as_written,
+    cell,
+    key,
+    published_layouts,
+)
 from airspark.readers.rows import DAILY_PERIODS
 
 # The US EPA, AirNow and US embassies
@@ -20,16 +31,7 @@ from airspark.readers.rows import DAILY_PERIODS
 # A code's variable, and its preference where one instrument reports under two codes.
 PARAMETERS = {code: (name, rank) for name, each in KNOWN.items() for rank, code in enumerate(each.epa_codes)}
 _AIRNOW_NAMES = "ValidDate,ValidTime,AQSID,SiteName,GMTOffset,Parameter Name,Reporting Units,Value,Source"
-
-# The column and the sample durations that give each daily value. A mean of compass degrees or of
-# hourly rain is none, so wind direction and precipitation come from hourly files alone.
-_WHOLE_DAY = ("24hour", "24hrblkavg", "1hour")
-_AVERAGED = (*POLLUTANTS, "temperature", "dew_point", "humidity", "pressure", "wind_speed")
-_HOUR = ("1hour",)
-DAILY_VALUES: dict[str, dict[str, tuple[str, ...]]] = {
-    "mean": dict.fromkeys(_AVERAGED, _WHOLE_DAY),
-    "max": {"so2": _HOUR, "no2": _HOUR, "o3": (*_HOUR, "8hrrunavgbeginhour"), "co": ("8hrrunavgendhour",)},
-}
+_DAILY_DURATIONS = NAMES_FILE["epa_durations"]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -68,7 +70,8 @@ def daily_meaning(
     variable, preference = PARAMETERS[whole(code)]
     hours = key(duration)
     short_mean = column == "mean" and hours == "1hour" and decimal_of(percent) < 75
-    if hours not in DAILY_VALUES[column].get(variable, ()) or short_mean or "excluded" in key(event):
+    durations = _DAILY_DURATIONS[column].get(variable, _DAILY_DURATIONS[column]["others"])
+    if hours not in durations or short_mean or "excluded" in key(event):
         return reasons.OTHER_STATISTIC
     # The block mean is EPA's own value; ozone's older standards count other hours into the day.
     stand_in = (variable in ("pm10", "pm25") and hours == "1hour") or (
@@ -198,7 +201,6 @@ def openaq_location(site: str) -> str:
 # PurpleAir
 
 RAW, CORRECTED = "PurpleAir", "PurpleAir corrected"  # the formats that deliveries record
-TIME = "time_stamp|UTCDateTime|created_at"
 SENSOR = "sensor_index|mac_address"
 HUMIDITY = "humidity|humidity_a|current_humidity"
 ASSUMED_HUMIDITY = 50
@@ -207,7 +209,8 @@ _ESTIMATES = ("atm", "cf_1", "alt")  # the first that a file has is read; `atm` 
 
 def purpleair_layout(header: Header, corrects: bool) -> Layout | None:
     """Temperature and humidity are not kept, because they are measured inside the warm housing."""
-    if header.has("site") or not header.has(TIME):
+    layout = published_layouts()["purpleair"]
+    if header.has("site") or not header.has(*layout.time):
         return None
     channels, notes = [], []
     # The download tool starts a file's name with the sensor's index, and ThingSpeak with its name.
@@ -229,19 +232,9 @@ def purpleair_layout(header: Header, corrects: bool) -> Layout | None:
             sources = twin, HUMIDITY if is_corrected else None
             channels.append(Channel(value, meaning, sources=sources, derive=derive))
             break
-    return Layout(
-        CORRECTED if corrects else RAW,
-        (TIME,),
-        tuple(channels),
-        site=(SENSOR,) if header.has(SENSOR) else (),
-        only_site=sensor[0] if sensor else "",
-        site_id=whole,
-        period="hour?",
-        stamp="start",
-        clock="UTC",
-        needs_zone=True,
-        notes=tuple(notes),
-    )
+    site, only_site = (SENSOR,) if header.has(SENSOR) else (), sensor[0] if sensor else ""
+    layout = replace(layout, channels=tuple(channels), site=site, only_site=only_site, notes=tuple(notes))
+    return replace(layout, format=CORRECTED) if corrects else layout
 
 
 def _spellings(variable: str, label: str) -> str:

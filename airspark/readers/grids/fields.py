@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from airspark.air.calendar import HOUR
+from airspark.air.data_files import read_data
 from airspark.air.outlook import FROM_TIME, TOTALS
 from airspark.air.pollutants import KNOWN, MOLAR_MASS, POLLUTANTS
 from airspark.air.space import EARTH_KM
@@ -23,14 +24,8 @@ USUAL_DELAY_HOURS = 10  # enough for ECMWF's open data and CAMS, the slowest of 
 _AIR_MOLAR_MASS = 28.9647
 _WINDS = ("west_wind", "south_wind")
 BY_SHORT_NAME = {name: variable for variable, each in KNOWN.items() for name in each.grib_names}
-# Units that only models use, with their punctuation removed: a factor, and a unit that readings may have.
-_UNITS: dict[str, dict[str, tuple[float, str]]] = {
-    "precipitation": {"kgm2": (1, "mm"), "m": (1e3, "mm"), "kgm2s1": (HOUR, "mm")},
-    "solar_radiation": {"jm2": (1 / HOUR, "W/m2"), "wm2s": (1 / HOUR, "W/m2")},
-    "cloud_cover": {"01": (100, "%"), "1": (100, "%")},
-    "humidity": {"01": (100, "%"), "1": (100, "%")},
-    **{name: {"kgm3": (1e9, "ug/m3"), "106gm3": (1, "ug/m3")} for name in POLLUTANTS},
-}
+_MODEL_UNITS = read_data("air/units.toml")["models"]
+_UNITS = {name: dict(_MODEL_UNITS.get(each.quantity, {})) for name, each in KNOWN.items()}
 for gas, mass in MOLAR_MASS.items():
     _UNITS[gas] |= {"kgkg1": (1e9 * _AIR_MOLAR_MASS / mass, "ppb"), "molmol1": (1e9, "ppb")}
 

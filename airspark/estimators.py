@@ -17,10 +17,9 @@ from sklearn.utils import Tags, check_random_state, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, check_scalar, validate_data
 
-from airspark.models.committee import fit_nets, step_sizes
 from airspark.models.examples import Scaler
 from airspark.models.fuzzy import fit_clusters, memberships, squared_distances
-from airspark.models.nets import predict_nets
+from airspark.models.nets import fit_nets, predict_nets, step_sizes
 from airspark.models.partitions import partition_rows
 from airspark.models.settings import (
     GENERAL_CLIP,

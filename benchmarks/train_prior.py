@@ -26,10 +26,9 @@ from airspark.features import prior
 from airspark.features.prior import Prior, PriorInputs
 from airspark.ingest.dataset import DailyDataset, build_days
 from airspark.ingest.parse import read_files
-from airspark.models.committee import fit_nets, step_sizes
 from airspark.models.distribution import LOGITS, logistic
 from airspark.models.examples import NamedInputs
-from airspark.models.nets import predict_nets
+from airspark.models.nets import fit_nets, predict_nets, step_sizes
 from airspark.models.settings import MlpSettings
 from airspark.store.files import flatten, pack_arrays
 from benchmarks.real_data import data

@@ -16,9 +16,8 @@ from airspark.config import Settings, StudySettings
 from airspark.errors import InputError
 from airspark.experiments import data
 from airspark.ingest.parse import read_files
-from airspark.models.committee import paper_weights
 from airspark.models.fuzzy import fit_clusters, squared_distances
-from airspark.models.nets import Lockstep, initial_nets, join_nets, shuffled_order
+from airspark.models.nets import Lockstep, initial_nets, join_nets, paper_weights, shuffled_order
 from airspark.readers.grids.fields import relative_humidity
 from airspark.store.files import scratch_in
 

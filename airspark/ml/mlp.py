@@ -13,9 +13,8 @@ from pyspark.sql import functions as F
 from airspark.cluster.dispatch import Cluster
 from airspark.errors import InputError
 from airspark.ml.stages import FittedStage, Stage, checked_weights, features_of, matrix, with_predictions
-from airspark.models.committee import fit_nets, step_sizes
 from airspark.models.examples import FOLDS, Scaler
-from airspark.models.nets import Nets, join_nets, predict_nets
+from airspark.models.nets import Nets, fit_nets, join_nets, predict_nets, step_sizes
 from airspark.models.settings import GENERAL_CLIP, GENERAL_PURPOSE, MlpSettings
 from airspark.store.files import flatten, restore
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airspark.models.committee import continue_nets, fit_nets
 from airspark.models.examples import Examples, Rows
 from airspark.models.forecaster import Arrays, Learner, Seed
-from airspark.models.nets import Nets, join_nets, predict_nets
+from airspark.models.nets import Nets, continue_nets, fit_nets, join_nets, predict_nets
 from airspark.models.regression import linear, ridge, with_intercept
 from airspark.models.settings import MlpSettings
 

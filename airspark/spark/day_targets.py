@@ -17,10 +17,10 @@ from airspark.features.inputs import JUMP, SO_FAR, Inputs
 from airspark.features.outlook import SHAPE
 from airspark.features.prior import EPISODE_PART, PriorInputs
 from airspark.models.calibration import can_stack
-from airspark.models.committee import recency, step_sizes
 from airspark.models.examples import Cases, Examples, Folds, Rows
 from airspark.models.forecaster import Arrays, Learner, Target, with_gains
 from airspark.models.learners import EpisodeCorrection, NetCommittee, PriorNets, SiteCorrection
+from airspark.models.nets import recency, step_sizes
 from airspark.models.settings import Electorate
 from airspark.models.voting import Queries
 from airspark.spark.model import Region, TrainContext

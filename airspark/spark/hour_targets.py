@@ -16,11 +16,11 @@ from airspark.air.units import EXTRA
 from airspark.config import Settings
 from airspark.features import hours
 from airspark.models.calibration import TargetModel
-from airspark.models.committee import recency, step_sizes
 from airspark.models.distribution import INTERVAL
 from airspark.models.examples import Cases, Columns, Examples, Folds, NamedInputs, Rows
 from airspark.models.forecaster import Arrays, Target
 from airspark.models.learners import LinearMedian, NetCommittee, OutlookCorrection
+from airspark.models.nets import recency, step_sizes
 from airspark.spark.model import Region, TrainContext
 from airspark.store.files import flatten, restore
 from airspark.store.tiles import Grids

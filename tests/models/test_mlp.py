@@ -2,8 +2,16 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from airspark.models.committee import capped_weights, paper_weights
-from airspark.models.nets import Lockstep, initial_nets, join_nets, predict_nets, shuffled_order, train_nets
+from airspark.models.nets import (
+    Lockstep,
+    capped_weights,
+    initial_nets,
+    join_nets,
+    paper_weights,
+    predict_nets,
+    shuffled_order,
+    train_nets,
+)
 
 
 def patterns(rows, inputs):

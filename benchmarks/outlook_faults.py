@@ -18,8 +18,7 @@ from airspark.ingest.parse import read_files
 from airspark.spark.backtest import Period
 from airspark.spark.forecast import forecast
 from airspark.spark.train import train
-from airspark.store.outlooks import Outlooks
-from airspark.store.readings import Readings
+from airspark.store.readings import Outlooks, Readings
 from benchmarks.networks import NETWORKS, data
 from benchmarks.timing import print_table
 

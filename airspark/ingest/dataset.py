@@ -20,8 +20,7 @@ from airspark.ingest.parse import announce_unused
 from airspark.ingest.suspects import LISTED_DAYS, LISTED_ROWS, suspect_rows
 from airspark.ingest.update import SHIFTS, MapperFor, Sources, positions_of, update
 from airspark.store.daily_index import DailyCache, Index
-from airspark.store.outlooks import Outlooks
-from airspark.store.readings import Readings
+from airspark.store.readings import Outlooks, Readings
 from airspark.store.tiles import OUTLOOK, Grids, shifted_layer
 
 

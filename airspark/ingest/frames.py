@@ -26,8 +26,7 @@ from airspark.readers.formats.plain import has_meaning
 from airspark.readers.layout import Header
 from airspark.readers.sources import Source
 from airspark.store.manifest import Delivery
-from airspark.store.outlooks import Outlooks
-from airspark.store.readings import Readings, SiteCatalog
+from airspark.store.readings import Outlooks, Readings, SiteCatalog
 
 AnyFrame: TypeAlias = DataFrame | pd.DataFrame
 

@@ -24,7 +24,7 @@ from airspark.air.units import conversion
 from airspark.config import WeatherSettings
 from airspark.ingest import clock
 from airspark.readers.sources import watched
-from airspark.store.outlooks import CELL
+from airspark.store.readings import CELL
 
 _WEATHER = {each.open_meteo: name for name, each in WEATHER_VARIABLES.items() if each.open_meteo}
 _MIXING = {"boundary_layer_height": _WEATHER.pop("boundary_layer_height")}  # past runs have only nulls for it

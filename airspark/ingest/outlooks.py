@@ -24,9 +24,8 @@ from airspark.readers.settings import Affects
 from airspark.readers.sources import WEB, Source, find_sources
 from airspark.readers.tables import Piece, Table
 from airspark.store.manifest import Delivery, Failure
-from airspark.store.outlooks import CELL, Outlooks, as_frame, names_by_site
 from airspark.store.parts import PartWriter, compact, parts_to_merge
-from airspark.store.readings import SiteCatalog
+from airspark.store.readings import CELL, Outlooks, SiteCatalog, as_frame, names_by_site
 from airspark.urls import without_secrets
 
 FETCHED = "open-meteo"  # the format of a delivery that is not the user's

@@ -28,9 +28,8 @@ from airspark.readers.settings import Affects
 from airspark.store import tiles as table
 from airspark.store.daily_index import DailyCache, Index, Inputs
 from airspark.store.manifest import Delivery, Part
-from airspark.store.outlooks import Outlooks
 from airspark.store.parts import runs
-from airspark.store.readings import Readings, SiteCatalog
+from airspark.store.readings import Outlooks, Readings, SiteCatalog
 from airspark.store.tiles import Grids, Tile, TileKey, Tiles, days_of, shifted_layer, spans_of
 
 BLOCK_SITES = 256

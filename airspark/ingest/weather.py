@@ -20,8 +20,7 @@ from airspark.ingest import clock, open_meteo
 from airspark.ingest.open_meteo import CHEMISTRY, FORECAST, PAST_RUNS, REANALYSIS, Client, Request
 from airspark.readers.times import standard_offsets
 from airspark.store.files import read_bytes, write_bytes, write_table
-from airspark.store.outlooks import cell_name
-from airspark.store.readings import Readings
+from airspark.store.readings import Readings, cell_name
 
 REQUEST_DAYS = 98
 REQUEST_CELLS = 50

@@ -26,9 +26,8 @@ from airspark.store.damage import damaged_files, mend_from_copies
 from airspark.store.files import write_bytes
 from airspark.store.layout import Store
 from airspark.store.manifest import OUTLOOKS, READINGS, Decision, Delivery, Manifest, Part, parts_of
-from airspark.store.outlooks import Outlooks
 from airspark.store.outputs import write_summary
-from airspark.store.readings import Readings
+from airspark.store.readings import Outlooks, Readings
 from airspark.store.transaction import Lease, Transaction, begin
 from airspark.urls import without_secrets
 

@@ -28,9 +28,8 @@ from airspark.store.damage import damaged_model_files
 from airspark.store.files import write_bytes
 from airspark.store.layout import Store, first_run
 from airspark.store.manifest import MODELS, OUTLOOKS, READINGS, Decision, Delivery, Version, parts_of
-from airspark.store.outlooks import Outlooks
 from airspark.store.outputs import PROVENANCE, Provenance, provenance_digest, read_provenance
-from airspark.store.readings import Readings
+from airspark.store.readings import Outlooks, Readings
 from airspark.urls import without_secrets
 
 

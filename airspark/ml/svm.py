@@ -21,15 +21,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from airspark.cluster.dispatch import Cluster
 from airspark.console import notice
 from airspark.errors import InputError
-from airspark.ml.stages import (
-    FittedStage,
-    Stage,
-    checked_weights,
-    features_of,
-    joined,
-    matrix,
-    with_predictions,
-)
+from airspark.ml import stages
 from airspark.models.partitions import PartitionModel, pack_models, unpack_models
 from airspark.models.settings import SvmSettings
 from airspark.models.svm import class_weights
@@ -40,7 +32,7 @@ _OTHER_LABELS = "Number text labels with StringIndexer, and use OneVsRest for ov
 _VALUES_TO_PACK = 20_000_000  # bounds a task's memory
 
 
-class _SvmParams(Stage, HasRawPredictionCol, HasProbabilityCol):
+class _SvmParams(stages.Stage, HasRawPredictionCol, HasProbabilityCol):
     declared: ClassVar = {
         "siteCol": (TypeConverters.toString, "the column that names each row's site"),
         "windowCol": (TypeConverters.toString, "the column that names each row's time window"),
@@ -111,10 +103,10 @@ class SVMEnsemble(_SvmParams, Estimator):
                 f"SVMEnsemble needs rows whose `{self.getLabelCol()}` is 0 or 1. {_OTHER_LABELS}"
             )
         weights = class_weights(np.array(counts)) if self.getOrDefault("balanced") else np.ones(2)
-        return weights, matrix(pa.array([lowest], pa.list_(pa.float64())))[0] * centre
+        return weights, stages.matrix(pa.array([lowest], pa.list_(pa.float64())))[0] * centre
 
 
-class SVMEnsembleModel(_SvmParams, FittedStage):
+class SVMEnsembleModel(_SvmParams, stages.FittedStage):
     """A fitted `SVMEnsemble`.
 
     `prediction` is the majority's class. `probability` holds the shares of the votes, with the mean margin
@@ -142,19 +134,23 @@ class SVMEnsembleModel(_SvmParams, FittedStage):
                 self.getPredictionCol(): (score > 0).cast("double"),
             }
 
-        features = features_of(dataset, self.getFeaturesCol())
-        return with_predictions(dataset, features, self.numFeatures, self._key("siteCol"), vote, outputs)
+        features = stages.features_of(dataset, self.getFeaturesCol())
+        return stages.with_predictions(
+            dataset, features, self.numFeatures, self._key("siteCol"), vote, outputs
+        )
 
 
 def _packed(
     weights: np.ndarray, origin: np.ndarray, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """From a task's rows to rows of EXAMPLES."""
-    for structs in joined(map(pa.RecordBatch.to_struct_array, batches), _VALUES_TO_PACK // len(origin)):
+    for structs in stages.joined(
+        map(pa.RecordBatch.to_struct_array, batches), _VALUES_TO_PACK // len(origin)
+    ):
         batch = pa.RecordBatch.from_struct_array(structs)
-        x = matrix(batch["x"], len(origin)) - origin
+        x = stages.matrix(batch["x"], len(origin)) - origin
         labels = (weights * [-1, 1])[batch["label"].to_numpy().astype(int), None]
-        labels *= checked_weights(batch["weight"].to_numpy(False))[:, None]
+        labels *= stages.checked_weights(batch["weight"].to_numpy(False))[:, None]
         site, period = (batch[name].dictionary_encode() for name in ("site", "period"))
         windows = np.array([zlib.crc32(name.encode()) // 2 for name in period.dictionary.to_pylist()])
         keys = pd.DataFrame({"site": site.indices, "window": windows[period.indices], "day": 0})

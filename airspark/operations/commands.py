@@ -12,14 +12,8 @@ from airspark.ingest import clock
 from airspark.ingest.dataset import DailyDataset
 from airspark.ingest.outlooks import update_outlooks
 from airspark.ingest.weather import fetch_weather
+from airspark.operations import ingest
 from airspark.operations.gate import count_refusal, gate
-from airspark.operations.ingest import (
-    add_changed,
-    commit_deliveries,
-    find_inputs,
-    replace_deliveries,
-    update_tables,
-)
 from airspark.operations.issue import issue_forecast
 from airspark.operations.job import Job, Summary, check_records, explain, start
 from airspark.operations.publish import last_publication, publish_and_print
@@ -40,7 +34,7 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
     """Make `patterns` the store's whole input, then train, forecast and report, in one commit."""
     with start("run", settings) as job:
         until = clock.issue_day(as_of, settings)
-        sources = job.log.sources = find_inputs(patterns, settings) if patterns else []
+        sources = job.log.sources = ingest.find_inputs(patterns, settings) if patterns else []
         if job.manifest.incremental:
             raise InputError(
                 f"`ingest` or `nightly` has added to {job.store.root}, and `run` would withdraw those "
@@ -49,7 +43,7 @@ def run(patterns: Sequence[str], settings: Settings, as_of: str | None = None) -
         if job.manifest.held:
             raise InputError(f"a rollback holds {job.store.root}: run `airspark models rollback --release`")
         _ = job.cluster  # The training needs it, so a bad `master` is refused before any file is read.
-        replace_deliveries(job, sources)
+        ingest.replace_deliveries(job, sources)
         job.transaction.change(serving={}, decisions={})
         add_outlooks(job, until)
         days, issue_day = _days(job, until)
@@ -164,20 +158,20 @@ def ingest_inputs(job: Job) -> None:
     found: dict[str, Source] = {}
     for pattern in job.settings.inputs:
         try:
-            found |= {source.path: source for source in find_inputs([pattern], job.settings)}
+            found |= {source.path: source for source in ingest.find_inputs([pattern], job.settings)}
         except InputError as error:
             job.set_aside(pattern, str(error))
     oldest_first = sorted(found.values(), key=lambda source: (source.modified, source.path))
-    for failure in add_changed(job, oldest_first):
+    for failure in ingest.add_changed(job, oldest_first):
         job.set_aside(failure.path, failure.message)
-    problems = update_tables(job)
+    problems = ingest.update_tables(job)
     if not job.manifest.deliveries and not job.log.broken():
         inputs = [*job.settings.inputs, *(table.name for table in job.settings.input_tables)]
         raise InputError("\n".join([f"no readings could be read from {', '.join(inputs)}", *problems]))
     for problem in problems:
         job.warn(f"A table's readings stay as they were last read: {problem}", stale=True)
     # Committed before training, because a feed may overwrite today's file tomorrow.
-    commit_deliveries(job)
+    ingest.commit_deliveries(job)
 
 
 def retrain(job: Job, days: DailyDataset, issue_day: int) -> None:
@@ -261,7 +255,7 @@ def repair(settings: Settings, accept_loss: bool = False) -> int:
         job.check(parts_of(job.log.held))
         job.check_outlooks(parts_of(job.archive.held))
         if settings.input_tables and any(each.table for each in job.log.broken()):
-            for problem in update_tables(job):
+            for problem in ingest.update_tables(job):
                 job.warn(problem, stale=True)
         if accept_loss:
             job.log.give_up()

@@ -8,11 +8,9 @@ import sys
 import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 import typer
@@ -29,6 +27,7 @@ from airspark.readers.layout import Header, Layout
 from airspark.readers.settings import Mapping
 from airspark.readers.sources import Source, fetch, find_sources
 from airspark.readers.tables import Table, reading, tables
+from airspark.report.page import render
 
 MAPPING_KEYS = Mapping.model_fields.keys() - {"timezone"}  # A mapping's `timezone` is asked for as `clock`.
 _NAMED_SETTING = re.compile(r"set `(date_order|stamp|decimal|period|timezone|time_format|encoding)\b")
@@ -102,9 +101,8 @@ def init(patterns: list[str], wanted: list[str], answers: Answers, out: str) -> 
     Path(out).parent.mkdir(parents=True, exist_ok=True)
     with open(out, "x", encoding="utf-8") as file:
         file.write(text)
-    page = jinja2.Template((resources.files(__package__) / "init.txt.jinja").read_text(), trim_blocks=True)
     facts = {"sites": sites, "left_out": left_out, "assumed": answers.assumed, "settings": settings}
-    print(page.render(facts, standard=get_standard(settings.standard), out=out, quote=shlex.join))
+    print(render("init.txt", **facts, standard=get_standard(settings.standard), out=out, quote=shlex.join))
 
 
 def _config(sources: Sequence[Source], top: dict, answers: Answers, maps_plain: bool) -> tuple[str, list]:

@@ -21,6 +21,7 @@ _NO_CATEGORY = "#dde3e9"
 NO_AREA = "all"  # as the bulletin calls the sites that have none
 RECENT_DAYS = 30
 RECENT_HOURS = 48
+_FEWEST_HOURS = 2
 
 
 class Chip(NamedTuple):
@@ -211,3 +212,24 @@ class ReportData:
 def hours_issued(issue_day: date, issue_hour: int, hourly: pd.DataFrame) -> pd.Timestamp:
     """When the readings end and the forecast hours begin: the issue time, or that of a later refresh."""
     return hourly["issued"].max() if len(hourly) else pd.Timestamp(issue_day) + pd.Timedelta(hours=issue_hour)
+
+
+def with_hours(rows: pd.DataFrame, report: ReportData) -> pd.DataFrame:
+    """Adds the hours at which the mean of an area's sites is highest and lowest, in its main pollutant.
+
+    They are on the local clock.
+    """
+    if report.hourly.empty:
+        return rows.assign(worst_hour="", cleanest_hour="")
+    area_of = report.rows.drop_duplicates("site").set_index("site")["area"].replace("", NO_AREA)
+    hours = report.hourly[report.hourly["site"].isin(area_of.index[area_of.isin(rows["area"])])]
+    means = hours.groupby([hours["site"].map(area_of).rename("area"), "pollutant", "time"], observed=True)
+    means = means["forecast"].mean().dropna().reset_index()
+    zones = means["area"].map(report.zones).fillna("")
+    clock = means["time"].groupby(zones).transform(lambda times: clock_times(times, times.name))
+    days = means.assign(date=means["time"].dt.normalize(), hour=pd.to_datetime(clock).dt.strftime("%H:%M"))
+    keys = ["area", "pollutant", "date"]
+    ends = days.sort_values("forecast", kind="stable").groupby(keys, observed=True)["hour"]
+    ends = ends.agg(worst_hour="last", cleanest_hour="first", hours="size")
+    joined = rows.join(ends[ends["hours"] >= _FEWEST_HOURS], on=keys)
+    return joined.fillna({"worst_hour": "", "cleanest_hour": ""})

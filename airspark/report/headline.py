@@ -13,20 +13,13 @@ from rich.text import Text
 from airspark.console import named
 from airspark.report import words
 from airspark.report.data import NO_AREA, ReportData, chips
+from airspark.report.page import macros
 from airspark.report.trust import trust_in
 from airspark.report.verification import AlertRecord
 
 SIMULATED = "Simulated network: these readings and forecasts are not real."
-_NAMED = 3  # a banner names up to this many of a pollutant's sites
-_AREAS_NAMED = 4
 _PIPED_WIDTH = 1000  # so that a log gets whole lines
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_FLAG_BANNERS = {
-    "late": "Stale data: {}. Those forecasts rest on older readings.",
-    "fallback": "Fallback forecasts: {}. The full model did not answer there.",
-    "no_outlook": "The outlook is missing: {}. Those forecasts were made without it.",
-    "beyond_training": "Conditions beyond the training range: {}. Levels may pass the forecast.",
-}
 # The run's warnings are free text, so their subject is told from their words.
 _SUBJECTS = {"bulletin": "^The override", "trust": r"\b(model|[Tt]raining|Version)\b", "health": ""}
 
@@ -49,11 +42,14 @@ class Headline(NamedTuple):
 
 def headline(report: ReportData) -> Headline:
     rows, until = report.rows, report.data_until
-    warnings = report.warnings if len(rows) and len(report.bulletin) else None
+    level, where, alerts = -1, "No forecast: no site has recent readings.", ""
+    if len(rows) and len(report.bulletin):
+        level, say = report.warnings["warn_level"].max(), macros("headline.txt")
+        where, alerts = say.worst_warning(report.warnings, NO_AREA), say.alerts(report.warnings)
     return Headline(
-        level=-1 if warnings is None else warnings["warn_level"].max(),
-        where="No forecast: no site has recent readings." if warnings is None else _worst_warning(warnings),
-        alerts="" if warnings is None else _alerts(warnings),
+        level,
+        where,
+        alerts,
         age=f"{words.age(report.run.published - until)} old" if until else "None",
         banners=sorted(_banners(report), key=lambda banner: not banner.severe),
         dates=sorted(rows["date"].drop_duplicates()),
@@ -68,51 +64,13 @@ def all_warnings(report: ReportData) -> list[str]:
         if (alerts := trust_in(report, pollutant).alerts) and any(alerts) and alerts.worse:
             texts.append(alerts_note(pollutant, alerts))
     if report.run.set_aside:
-        texts.append(f"Set aside, and not used: {named(list(report.run.set_aside), _NAMED)}.")
+        texts.append(f"Set aside, and not used: {named(list(report.run.set_aside), 3)}.")
     return list(dict.fromkeys(texts))
 
 
 def alerts_note(pollutant: str, alerts: AlertRecord) -> str:
     worse = " did worse than persistence's: they" if alerts.worse else ""
     return f"{words.pollutant(pollutant)} alerts{worse} {alerts}."
-
-
-def _worst_warning(warnings: pd.DataFrame) -> str:
-    worst = warnings[warnings["warn_level"] == warnings["warn_level"].max()]
-    unnamed = "the network" if warnings["area"].nunique() == 1 else "the rest of the network"
-    sentences = []
-    for pollutant, rows in worst.groupby("warn_pollutant", sort=False):
-        areas = list(rows["area"].replace(NO_AREA, unnamed).unique())
-        if len(areas) > _AREAS_NAMED:
-            areas[_AREAS_NAMED - 1 :] = [words.count(len(areas) - _AREAS_NAMED + 1, "more area")]
-        days = [words.day(date) for date in sorted(set(rows["date"]))]
-        # Each of several areas may have it on a day of its own.
-        is_span = len(areas) > 1 and len(days) > 1
-        when = f"between {days[0]} and {days[-1]}" if is_span else f"on {words.listed(days)}"
-        sentences.append(f"{words.pollutant(pollutant)} in {words.listed(areas)}, {when}.")
-    return " ".join(sentences)
-
-
-def _alerts(warnings: pd.DataFrame) -> str:
-    alerts = warnings[warnings["alert"]]
-    if alerts.empty:
-        return f"No alerts through {words.day(warnings['date'].max())}."
-    days = [words.day(date) for date in sorted(set(alerts["date"]))]
-    areas = warnings["area"].nunique()
-    where = f", in {alerts['area'].nunique():,} of {areas:,} areas" if areas > 1 else ""
-    return f"Alerts on {words.listed(days)}{where}."
-
-
-def _where(rows: pd.DataFrame, flag: str) -> str:
-    """Each pollutant's sites that have the flag, with their names if they are few."""
-    parts = []
-    for pollutant, flagged in rows[rows[flag]].groupby("pollutant", sort=False):
-        names, sites = flagged["name"].unique(), rows.loc[rows["pollutant"] == pollutant, "site"].nunique()
-        listed = f" ({', '.join(names)})" if len(names) <= _NAMED else ""
-        parts.append(
-            f"{words.pollutant(pollutant)} at {len(names):,} of {words.count(sites, 'site')}{listed}"
-        )
-    return ", ".join(parts)
 
 
 def _banners(report: ReportData) -> Iterator[Banner]:
@@ -131,10 +89,12 @@ def _banners(report: ReportData) -> Iterator[Banner]:
         yield Banner(text, next(name for name, pattern in _SUBJECTS.items() if re.search(pattern, text)))
     for name, why in run.skipped.items():
         yield Banner(f"{words.pollutant(name)} has no model: {why}", "trust")
-    for flag, message in _FLAG_BANNERS.items():
+    for flag in ("late", "fallback", "no_outlook", "beyond_training"):
         if rows[flag].any():  # severe once half of the forecasts are touched
             section = "health" if flag == "late" else "only=caveat"
-            yield Banner(message.format(_where(rows, flag)), section, bool(rows[flag].mean() >= 0.5))
+            yield Banner(
+                macros("headline.txt").flag_banner(rows, flag), section, bool(rows[flag].mean() >= 0.5)
+            )
 
 
 def print_headline(report: ReportData, console: Console | None = None) -> None:
@@ -182,10 +142,7 @@ def _table(report: ReportData, top: Headline) -> Table:
 
 def _notes(report: ReportData, top: Headline) -> Iterator[Text]:
     trusts = {pollutant: trust_in(report, pollutant) for pollutant in top.pollutants}
-    days = "/".join(f"{date:%a}" for date in top.dates)
-    bases = " or ".join(dict.fromkeys(trust.basis for trust in trusts.values()))
-    key = f"Alerts: sites whose chance reaches the cut on {days}. Skill: over persistence, {bases}."
-    yield _text(key.replace("out of fold", "out of fold (on training days that were held out)"), "dim")
+    yield _text(macros("headline.txt").table_key(top.dates, [each.basis for each in trusts.values()]), "dim")
     for pollutant, trust in trusts.items():
         if (alerts := trust.alerts) and any(alerts):
             yield _text(alerts_note(pollutant, alerts), "yellow" if alerts.worse else "dim")

@@ -1,13 +1,14 @@
 """Plots as inline SVG, which needs no script and prints sharply. The markup is in templates/plots.html."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from airspark.air.standards import Standard
 from airspark.report.page import macros
 
 _ACROSS, _UP = (52, 444), (200, 10)  # where the axes start and end
@@ -46,16 +47,18 @@ def bars(
     return macros("plots.html").bars(title, across, value, frame[[label, *ends]].to_numpy().tolist())
 
 
-def reliability_diagram(bins: pd.DataFrame, title: str = "Reliability of the chance") -> Markup:
+def reliability_diagram(bins: pd.DataFrame, period: str = "") -> Markup:
     """`bins` has probability, frequency and n. A dot's area grows with its number of forecasts."""
-    return macros("plots.html").reliability(title, _axis([0, 100], *_ACROSS), _axis([0, 100], *_UP), bins)
+    return macros("plots.html").reliability(period, _axis([0, 100], *_ACROSS), _axis([0, 100], *_UP), bins)
 
 
-def calendar(days: pd.DataFrame, title: str, legend: Sequence[tuple[str, str]]) -> Markup:
-    """A column per week. `days` has date, colour and note, and `legend` pairs of a label and a colour."""
+def calendar(days: pd.DataFrame, pollutant: str, standard: Standard) -> Markup:
+    """The categories of `days`, which has date and value, with a column per week."""
+    if days.empty:
+        return Markup()
     monday = days["date"].min() - pd.Timedelta(days=days["date"].min().weekday())
     months = pd.date_range(monday, days["date"].max(), freq="MS")
-    return macros("plots.html").calendar(title, legend, days, monday, months)
+    return macros("plots.html").calendar(days, pollutant, standard, monday, months)
 
 
 def _axis(values: Any, start: float, end: float) -> _Axis:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from airspark.report.bulletin import with_hours
-from airspark.report.data import ReportData, chips
+from airspark.report.data import ReportData, chips, with_hours
 from airspark.report.page import render
 
 # From the issue time. The next issue is a day later, and its job may take the morning.

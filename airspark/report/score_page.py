@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
-from airspark.air.scores import ALWAYS, Tally, daily_record, reliability
+from airspark.air.scores import ALWAYS, Tally
 from airspark.config import Settings
 from airspark.report.data import chips
 from airspark.report.page import render
-from airspark.report.plots import reliability_diagram
-from airspark.report.verification import AlertRecord, daily_plot
+from airspark.report.verification import AlertRecord, record_plots
 from airspark.urls import without_secrets
 
 _OURS = ["published", "model", "forecast"]  # The first that a table has is the one that is judged.
@@ -44,7 +42,7 @@ def score_page(
         compared=_comparisons(tables, standard.event, settings.issue_hour)
         if len(tables["area_scores"])
         else {},
-        plots=lambda pollutant: _plots(total, pollutant, standard.unit(pollutant)),
+        plots=lambda pollutant: record_plots(total, pollutant, standard.unit(pollutant)),
     )
 
 
@@ -100,9 +98,3 @@ def _hours_by_horizon(scores: pd.DataFrame, issue_hour: int) -> pd.DataFrame:
     sums = leads[errors].mul(leads["n"], axis=0).groupby(keys).sum()
     means = sums.div(leads["n"].groupby(keys).sum(), axis=0)
     return means.assign(lost=means["mae"] > means["persistence_mae"]).reset_index()
-
-
-def _plots(total: Tally, pollutant: str, unit: str) -> list[Markup]:
-    next_day = "pollutant == @pollutant and horizon == 1"
-    record, bins = daily_record(total).query(next_day), reliability(total).query(next_day)
-    return [daily_plot(record, unit), reliability_diagram(bins)]

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from airspark.air.scores import daily_record, reliability, scores, tally
-from airspark.report import words
+from airspark.air.scores import scores, tally
 from airspark.report.data import RECENT_DAYS, ReportData, site_names
 from airspark.report.plots import calendar, reliability_diagram
-from airspark.report.verification import AlertRecord, beside_persistence, daily_plot
+from airspark.report.verification import AlertRecord, beside_persistence, record_plots
 
 ENOUGH_DAYS = 7  # Fewer verified days say less than the training folds do.
 
@@ -63,27 +62,11 @@ def latest_day(report: ReportData) -> pd.DataFrame:
 
 
 def pollutant_plots(report: ReportData, pollutant: str) -> list[Markup]:
-    plots = []
+    plots, standard = [], report.standard
     if _has_enough(report, pollutant):
-        record, bins = daily_record(report.recent), reliability(report.recent)
-        record, bins = record[record["pollutant"] == pollutant], bins[bins["pollutant"] == pollutant]
-        plots.append(daily_plot(record, report.standard.unit(pollutant)))
-        plots.append(reliability_diagram(bins, f"Reliability of the chance, last {RECENT_DAYS} days"))
+        plots = record_plots(report.recent, pollutant, standard.unit(pollutant), f"last {RECENT_DAYS} days")
     elif pollutant in report.training:
         bins = pd.DataFrame(report.training[pollutant].reliability, columns=["probability", "frequency", "n"])
-        plots.append(reliability_diagram(bins, "Reliability of the chance, out of fold"))
-    return [*plots, _calendar(report, pollutant)]
-
-
-def _calendar(report: ReportData, pollutant: str) -> Markup:
-    days, standard = report.worst_days[report.worst_days["pollutant"] == pollutant], report.standard
-    if days.empty:
-        return Markup()
-    categories = [standard.categories[level] for level in standard.level(pollutant, days["value"])]
-    unit = words.unit(standard.unit(pollutant))
-    days = days.assign(
-        colour=[category.colour for category in categories],
-        note=[f"{words.number(v)} {unit}, {c.name}" for v, c in zip(days["value"], categories, strict=True)],
-    )
-    legend = [(category.name, category.colour) for category in standard.categories]
-    return calendar(days, "Observed at each day's worst site", legend)
+        plots = [reliability_diagram(bins, "out of fold")]
+    worst = report.worst_days[report.worst_days["pollutant"] == pollutant]
+    return [*plots, calendar(worst, pollutant, standard)]

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 from markupsafe import Markup
 
+from airspark.air.scores import Tally, daily_record, reliability
 from airspark.report import words
-from airspark.report.plots import lines
+from airspark.report.plots import lines, reliability_diagram
 
 
 class AlertRecord(NamedTuple):
@@ -50,8 +51,11 @@ def beside_persistence(scores: pd.DataFrame) -> pd.DataFrame:
     return scores[scores["method"] == "forecast"].join(theirs, on="pollutant")
 
 
-def daily_plot(record: pd.DataFrame, unit: str) -> Markup:
-    """One pollutant's `daily_record` at one horizon."""
+def record_plots(total: Tally, pollutant: str, unit: str, period: str = "") -> list[Markup]:
+    """A pollutant's next-day forecasts beside what was observed, and the reliability of their chance."""
+    next_day = "pollutant == @pollutant and horizon == 1"
+    record, bins = daily_record(total).query(next_day), reliability(total).query(next_day)
     days = record.set_index("date")[["observed", "forecast"]].asfreq("D").reset_index()
     days = days.melt("date", var_name="line", value_name=words.unit(unit))
-    return lines(days, "date", words.unit(unit), by="line", title="Next-day forecasts, mean of the sites")
+    daily = lines(days, "date", words.unit(unit), by="line", title="Next-day forecasts, mean of the sites")
+    return [daily, reliability_diagram(bins, period)]

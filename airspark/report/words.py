@@ -99,7 +99,3 @@ def event(threshold: float, unit_name: str) -> str:
     return (
         f"above {limit:g} {unit(unit_name)}" if limit < threshold else f"{limit:g} {unit(unit_name)} or more"
     )
-
-
-def outcomes(hits: int, misses: int, false_alarms: int) -> str:
-    return f"{count(hits, 'hit')}, {count(misses, 'miss', 'misses')}, {count(false_alarms, 'false alarm')}"

@@ -11,8 +11,7 @@ from rich.console import Console
 
 from airspark.air.standards import get_standard, shipped
 from airspark.report import words
-from airspark.report.bulletin import bulletin_table
-from airspark.report.forecast_page import forecast_page
+from airspark.report.forecast_page import bulletin_table, forecast_page
 from airspark.report.headline import headline, print_headline
 from airspark.report.trust import trust_in
 

@@ -1,10 +1,12 @@
 import re
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from airspark.air.standards import get_standard
 from airspark.report import words
 from airspark.report.page import Section, page, table
 from airspark.report.plots import bars, calendar, lines
@@ -14,13 +16,15 @@ TAG = "<img src=x>"
 
 def test_text_stays_text_in_every_kind_of_block():
     frame = pd.DataFrame({TAG: [TAG], "x": 1, "y": 2.0})
-    days = pd.DataFrame({"date": pd.to_datetime(["2020-01-01"]), "colour": "red", "note": TAG})
+    days = pd.DataFrame({"date": pd.to_datetime(["2020-01-01"]), "value": 1.0})
+    category = SimpleNamespace(name=TAG, colour=TAG)
+    tagged = SimpleNamespace(categories=[category], level=lambda *_: [0], unit=lambda _: TAG)
     blocks = [
         TAG,
         table(frame, TAG),
         lines(frame, "x", "y", by=TAG, title=TAG),
         bars(frame, TAG, "y", title=TAG),
-        calendar(days, TAG, [(TAG, "red")]),
+        calendar(days, "pm10", tagged),
     ]
     html = page(TAG, TAG, [Section(TAG, blocks)])
     assert "<img" not in html
@@ -52,7 +56,7 @@ def test_degenerate_values_still_have_positions(values):
 
 def test_a_calendar_puts_each_day_under_its_week_and_weekday():
     days = pd.DataFrame({"date": pd.to_datetime(["2024-01-01", "2024-01-07", "2024-01-08"])})
-    svg = ElementTree.fromstring(calendar(days.assign(colour="red", note=""), "", []))
+    svg = ElementTree.fromstring(calendar(days.assign(value=1.0), "pm10", get_standard("us")))
     monday, sunday, next_monday = ((int(cell.get("x")), int(cell.get("y"))) for cell in svg.iter("rect"))
     assert monday[0] == sunday[0] < next_monday[0]
     assert monday[1] == next_monday[1] < sunday[1]

@@ -10,9 +10,8 @@ from airspark.ingest.dataset import build_days
 from airspark.ingest.parse import read_files
 from airspark.operations import report_data
 from airspark.report.data import RunFacts
-from airspark.report.forecast_page import forecast_page
+from airspark.report.forecast_page import forecast_page, monitor_states
 from airspark.report.headline import headline
-from airspark.report.health import network_health
 from airspark.spark.forecast import forecast
 
 DATES = pd.date_range(end="2023-06-30", periods=800)
@@ -108,7 +107,7 @@ def test_a_punctual_ozone_feed_is_as_old_as_its_last_hour_before_the_issue(hourl
 
 
 def test_capture_leaves_out_the_unfinished_day_and_shows_a_monitor_that_loses_half_its_hours(hourly_report):
-    monitors = network_health(hourly_report(Settings(issue_hour=14))).monitors.set_index("site")
+    monitors = monitor_states(hourly_report(Settings(issue_hour=14))).set_index("site")
     assert monitors.capture["a"] == 1 and monitors.state["a"] == "forecast"
     assert monitors.index[0] == "d" and monitors.state["d"] != "forecast"
 

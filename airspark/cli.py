@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from functools import wraps
+from functools import partial, wraps
 from importlib import import_module
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal
@@ -63,8 +63,13 @@ SETTING_OPTIONS = {
 
 
 def command(*options: str, group: typer.Typer = app, name: str | None = None) -> Callable:
-    """Add a command with --config and these SETTING_OPTIONS, which together make its first argument."""
+    """Add a command with --config and these SETTING_OPTIONS, which together make its first argument.
+
+    The function returns the exit status, or None for 0.
+    """
     names = [*options, "config"]
+    option = partial(Parameter, kind=Parameter.KEYWORD_ONLY, default=None)
+    shared = [option(each, annotation=SETTING_OPTIONS[each]) for each in names]
 
     def add(function: Callable) -> Callable:
         @wraps(function)
@@ -73,9 +78,6 @@ def command(*options: str, group: typer.Typer = app, name: str | None = None) ->
             raise Exit(function(settings, **given) or 0)
 
         _, *own = signature(function).parameters.values()
-        shared = [
-            Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=SETTING_OPTIONS[n]) for n in names
-        ]
         call.__signature__ = Signature([*own, *shared])  # type: ignore[attr-defined]
         return group.command(name)(call)
 

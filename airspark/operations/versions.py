@@ -10,14 +10,13 @@ from airspark.air.calendar import to_date
 from airspark.config import Settings
 from airspark.console import notice
 from airspark.errors import DamagedFileError, InputError
+from airspark.report.page import render
 from airspark.spark.model import Model
 from airspark.store.damage import damaged_model_files
 from airspark.store.layout import Store
 from airspark.store.manifest import MODELS, Manifest, Version
 from airspark.store.outputs import Provenance, read_provenance
 from airspark.store.transaction import begin
-
-_ROW = "{:>7}  {:<10}  {:<9}  {:<7}  {:>5}  {}"
 
 
 def load_model(store: Store, version: Version, pollutant: str) -> Model:
@@ -83,22 +82,15 @@ def _nearest_provenance(store: Store, manifest: Manifest, number: int) -> Proven
 def list_models(settings: Settings, as_json: bool = False) -> int:
     manifest, rows = Store(settings.store).require(tables=False), []
     for version in manifest.versions:
+        issue_day = str(to_date(version.issue_day))
         skipped = {name: {"outcome": "skipped", "reason": why} for name, why in version.skipped.items()}
         for name, decision in (version.model_dump(mode="json")["decisions"] | skipped).items():
-            keys = {
-                "version": version.number,
-                "issue_day": str(to_date(version.issue_day)),
-                "pollutant": name,
-            }
+            keys = {"version": version.number, "issue_day": issue_day, "pollutant": name}
             rows.append(keys | {"serving": manifest.serving.get(name) == version.number} | decision)
     if as_json:
         print(json.dumps(rows, indent=2))
     else:
-        print(_ROW.format("version", "issue day", "pollutant", "serving", "skill", "decision"))
-        for row in rows:
-            skill = "" if row.get("skill") is None else f"{row['skill']:.2f}"
-            start = row["version"], row["issue_day"], row["pollutant"], "yes" if row["serving"] else ""
-            print(_ROW.format(*start, skill, f"{row['outcome']}: {row['reason']}"))
+        print(render("models.txt", rows=rows), end="")
     if manifest.held:
         notice("A rollback holds the serving versions.")
     return 0

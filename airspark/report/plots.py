@@ -48,7 +48,7 @@ def bars(
 
 
 def reliability_diagram(bins: pd.DataFrame, period: str = "") -> Markup:
-    """`bins` has probability, frequency and n. A dot's area grows with its number of forecasts."""
+    """`bins` has probability, frequency and n, which sets a dot's area. `period` ends the title."""
     return macros("plots.html").reliability(period, _axis([0, 100], *_ACROSS), _axis([0, 100], *_UP), bins)
 
 

@@ -91,7 +91,7 @@ def hourly_report(tmp_path):
         here = LocalExecutor()
         readings = read_files(here, [str(tmp_path / "in.csv")], str(tmp_path / "readings"), settings)
         days = build_days(here, readings, settings, str(tmp_path / "days"), ISSUE_DAY)
-        frame = forecast(here, days, {}, [ISSUE_DAY], settings).days
+        frame = forecast(here, days, {}, [ISSUE_DAY], settings).days.drop(columns="observed")
         return report_data.gather_report(frame, days, ISSUE_DAY, {}, None, RUN, settings, hourly=hourly)
 
     return gather

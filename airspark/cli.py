@@ -110,7 +110,7 @@ def init(
     from airspark.operations.init import Answers, init
 
     answers = Answers([*(answer or []), *([f"timezone={timezone}"] if timezone else [])])
-    init(_absolute(files), list(_settings(None, pollutant).pollutants), answers, out)
+    init(files, list(_settings(None, pollutant).pollutants), answers, out)
 
 
 @command("pollutant", "store", "threshold", "master")

@@ -18,7 +18,7 @@ import typer
 from airspark.air.calendar import to_date
 from airspark.air.daily import daily_values
 from airspark.air.standards import POLLUTANTS, get_standard
-from airspark.config import Settings, load_settings
+from airspark.config import Settings, load_settings, resolved
 from airspark.errors import InputError
 from airspark.ingest.daily_values import drop_fault_codes, read_briefly
 from airspark.ingest.draft import DATA, Draft
@@ -28,6 +28,7 @@ from airspark.readers.settings import Mapping
 from airspark.readers.sources import Source, fetch, find_sources
 from airspark.readers.tables import Table, reading, tables
 from airspark.report.page import render
+from airspark.urls import canonical
 
 MAPPING_KEYS = Mapping.model_fields.keys() - {"timezone"}  # A mapping's `timezone` is asked for as `clock`.
 _NAMED_SETTING = re.compile(r"set `(date_order|stamp|decimal|period|timezone|time_format|encoding)\b")
@@ -75,10 +76,11 @@ def init(patterns: list[str], wanted: list[str], answers: Answers, out: str) -> 
     """Write the config `out`, once it has read the `wanted` pollutants, or any, from the files."""
     if os.path.lexists(out):
         raise InputError(f"{out} is there already, and init overwrites nothing: choose another --out")
-    sources, maps_plain, sites = find_sources(patterns), False, None
+    sources, maps_plain, sites = find_sources(resolved(patterns, os.getcwd())), False, None
+    top = {"inputs": [_seen_from(out, pattern) for pattern in patterns], "pollutants": wanted}
     while sites is None:
         maps_plain |= bool(answers.of(MAPPING_KEYS))
-        text, left_out = _config(sources, {"inputs": patterns, "pollutants": wanted}, answers, maps_plain)
+        text, left_out = _config(sources, top, answers, maps_plain)
         settings = _settings(text)
         try:
             sites = pd.DataFrame(_describe(sources, settings))
@@ -102,7 +104,16 @@ def init(patterns: list[str], wanted: list[str], answers: Answers, out: str) -> 
     with open(out, "x", encoding="utf-8") as file:
         file.write(text)
     facts = {"sites": sites, "left_out": left_out, "assumed": answers.assumed, "settings": settings}
-    print(render("init.txt", **facts, standard=get_standard(settings.standard), out=out, quote=shlex.join))
+    facts |= {"standard": get_standard(settings.standard), "patterns": patterns, "out": out}
+    print(render("init.txt", **facts, quote=shlex.join))
+
+
+def _seen_from(config: str, pattern: str) -> str:
+    """A config's relative paths start at its folder, so that it can be moved together with its files."""
+    path = resolved(pattern, os.getcwd())
+    if "://" in path or os.path.isabs(canonical(os.path.expanduser(pattern))):
+        return path
+    return os.path.relpath(path, os.path.dirname(os.path.abspath(config)))
 
 
 def _config(sources: Sequence[Source], top: dict, answers: Answers, maps_plain: bool) -> tuple[str, list]:

@@ -267,5 +267,10 @@ def _describe(headers: list[Header], settings: ReadSettings) -> str:
         missing = [column for column in mapped.named_columns(mapping) if not header.has(column)]
         if mapped.applies(mapping, header.file):
             lines.append(f"The mapping for {mapping.files} needs: {', '.join(missing)}")
+        elif not missing:
+            return (
+                f'its columns fit the mapping with `files = "{mapping.files}"`, but its name does not. '
+                "Change `files` in the config, or rename the file."
+            )
     lines.append("The plain layout needs `site`, `time` or `date`, and a variable such as `pm25`.")
     return "\n".join([*lines, "For another layout, run: airspark init FILES --out CONFIG.toml"])

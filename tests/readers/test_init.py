@@ -165,6 +165,26 @@ def test_it_shows_what_was_read_and_left_out(save, init):
     assert "--set units.no2=" in init(path, "--pollutant", "no2", *ZONE)[1]
 
 
+def test_a_mapping_that_is_tied_to_a_name_says_so(save, init, daily):
+    lines = table("stamp,Mill,Quay", lambda _, time: f"{time},14,33")
+    settings, shown = init(save(lines, "history.csv"), "--pollutant", "pm25", *ZONE)
+    assert "The mapping for history.csv reads no file of another name" in shown
+    with pytest.raises(InputError, match=r'columns fit .*`files = "history.csv"`, but its name does not'):
+        daily(save(lines, "today.csv"), settings=settings)
+
+
+@pytest.mark.parametrize("out", ["air.toml", "conf/air.toml"])
+def test_a_folder_can_be_moved_with_its_config(save, tmp_path, monkeypatch, capsys, out):
+    save(table("site,time,pm25", lambda _, time: f"Mill,{time},14"), "inbox/a.csv")
+    monkeypatch.chdir(tmp_path / "in")
+    with pytest.raises(SystemExit):
+        main(["init", "inbox", *ZONE, "--set", "clock=standard", "--out", out])
+    assert f"airspark run inbox --config {out}" in capsys.readouterr().out
+    moved = (tmp_path / "in").rename(tmp_path / "moved")
+    monkeypatch.chdir(tmp_path)
+    assert load_settings(str(moved / out)).inputs == (str(moved / "inbox"),)
+
+
 def test_it_asks_at_a_terminal(save, init, monkeypatch):
     path = save(table("Station,Zeit,NO2", lambda _, time: f"Mill,{time},25"))
     keyboard, terminal = pty.openpty()

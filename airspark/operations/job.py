@@ -51,6 +51,7 @@ class Summary(BaseModel):
     error: str | None = None
     parsed: list[str] = []
     hashes: list[str] = []  # of the parsed files
+    months: dict[str, dict] = {}  # by hash, what `repair` must know of those that came from input tables
     repeats: int = 0  # files whose content the store had already
     unchanged: int = 0  # files that were not opened
     withdrawn: list[str] = []
@@ -206,6 +207,11 @@ class Job:
         self.summary.seconds = round((clock.now() - self.summary.started).total_seconds(), 2)
         self.summary.parsed = [delivery.path for delivery in self.parsed]
         self.summary.hashes = [delivery.hash for delivery in self.parsed]
+        self.summary.months = {
+            each.hash: {"table": each.table, "size": each.size, "parts": [part.path for part in each.parts]}
+            for each in self.parsed
+            if each.table
+        }
         self.summary.serving = self.transaction.committed.serving
         write_summary(
             self.transaction, self.summary.model_dump_json(indent=2).encode(), self._messages.getvalue()

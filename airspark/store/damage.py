@@ -214,6 +214,10 @@ def _log(
         for piece in _deliveries(store, own, summaries.get(run, {}), paths):
             readers.setdefault(piece.hash, run)
             found[piece.hash] = _joined(found.get(piece.hash, piece), piece)
+    for summary in summaries.values():
+        for key, month in summary.get("months", {}).items():
+            if key in found:
+                found[key] = found[key].model_copy(update={"table": month["table"], "size": month["size"]})
     log = {entry.delivery.hash: entry for entry in manifest.log}
     for key in log.keys() & found.keys():  # merged since
         log[key] = log[key].model_copy(update={"delivery": log[key].delivery.with_parts(found[key].parts)})
@@ -227,6 +231,9 @@ def _log(
         new = [key for key in found if readers[key] == run and key not in log]
         if new and summary.get("command") == "run":
             log = {key: entry.model_copy(update={"status": "replaced"}) for key, entry in log.items()}
+        # A month takes the place of its earlier content, whose rows may linger in a merged part.
+        months = {found[key].path for key in new if found[key].table}
+        log = {key: entry for key, entry in log.items() if entry.delivery.path not in months}
         log |= {key: Entry(delivery=found[key], read_with="") for key in new}
     return tuple(log.values())
 
@@ -246,6 +253,7 @@ def _deliveries(
 ) -> Iterator[Delivery]:
     """What one run's parts hold, in the order written. A merged part names its deliveries; others do not."""
     listed = [info for each in folders for info in store.filesystem.ls(f"{store.path}/{each}", detail=True)]
+    month_in = {part: key for key, month in summary.get("months", {}).items() for part in month["parts"]}
     for info in sorted(listed, key=lambda info: (str(info.get("mtime")), info["name"])):
         name = "/".join(info["name"].split("/")[-2:])
         if not name.endswith(".parquet") or name.endswith(".sites.parquet"):
@@ -257,7 +265,8 @@ def _deliveries(
         first, last = pc.min_max(table["site"].cast(pa.string())).as_py().values()
         part = Part(path=name, rows=len(table), first_site=first, last_site=last)
         variables = {variable_of(column) for column in table.column_names if column not in KEYS}
-        for key, start, end in _spans(table):
+        for named, start, end in _spans(table):
+            key = named or month_in.get(name, "")
             path = paths.get(key, f"{READINGS}/{name}")
             if not key and len(summary.get("parsed", [])) == 1:
                 [key], [path] = summary.get("hashes", [""]), summary["parsed"]

@@ -16,6 +16,7 @@ from pyarrow.dataset import write_dataset
 from airspark.config import load_settings
 from airspark.errors import InputError
 from airspark.ingest.daily_values import daily_table
+from airspark.operations.commands import repair
 from airspark.operations.ingest import ingest
 from airspark.operations.override import override
 from airspark.store.readings import Readings
@@ -225,6 +226,19 @@ def test_a_table_that_has_lost_most_rows_or_left_the_config_loses_nothing_until_
     agency = configured(tmp_path, LAKE.replace("lake", "moved"))
     assert ingested(agency) == {1: 1}
     assert [each.table for each in agency.manifest.deliveries] == [str(tmp_path / "moved.parquet")]
+
+
+def test_deleted_rows_are_followed_after_a_lost_manifest_is_rebuilt(tmp_path, cluster):
+    agency, days = configured(tmp_path, LAKE), [*DAYS[:3], DAYS[3].replace(month=2)]
+    write_lake(agency, date=days, pm25=[1.0, 2, 3, 4])
+    assert len(ingested(agency)) == 4
+    months = {(each.hash, each.path, each.table, each.size) for each in agency.manifest.deliveries}
+    (agency.store / "manifest.json").unlink()
+    shutil.rmtree(agency.store / "commits")
+    assert repair(agency.settings()) == 0
+    assert {(each.hash, each.path, each.table, each.size) for each in agency.manifest.deliveries} == months
+    write_lake(agency, date=days[:2], pm25=[1.0, 2])
+    assert ingested(agency) == {1: 1, 2: 2}
 
 
 def test_a_value_that_moves_to_another_column_and_a_new_where_are_followed(tmp_path, cluster):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,14 +27,25 @@ def through(launch: Callable[..., Command], files: str, folder: Path) -> dict[st
     folder.mkdir()
     (folder / "night.toml").write_text(f'inputs = ["{files}"]\ntimezone = "UTC"\nstore = "store"')
     config, out = ("--config", folder / "night.toml"), ("--out", folder / "out")
+    # The simulated sites lie to the north-east of 30 N, 120 W.
+    grid = (
+        f"{row}-{column},{30 + row / 100},{column / 100 - 120}"
+        for row, column in product(range(100), repeat=2)
+    )
+    (folder / "places.csv").write_text("\n".join(["place,latitude,longitude", *grid]))
+    (folder / "places.toml").write_text((folder / "night.toml").read_text() + '\nplaces = "places.csv"')
+    earlier = "--as-of", END - timedelta(days=3)  # so that `verify` has forecasts to score
     commands = {
+        "init": ("init", files, "--timezone", "UTC", "--out", folder / "drafted.toml"),
         "daily": ("daily", files),
         "ingest": ("ingest", files, *config),
-        "train": ("train", *config),
-        "forecast": ("forecast", *config),
+        "train": ("train", *config, *earlier),
+        "forecast": ("forecast", *config, *earlier),
         "report": ("report", *config),
+        "forecast, with 10,000 places": ("forecast", "--config", folder / "places.toml", *earlier),
         "nightly": ("nightly", *config),
         "override": ("override", "all", date.today(), "--aqi", 120, "--name", "A", "--note", "Dust", *config),
+        "verify": ("verify", "--from", PERIOD[0], "--to", PERIOD[1], *config, "--out", folder / "verified"),
         "export readings": ("export", "readings", *config, "--out", folder / "export"),
         "backtest, 90 days, 3 fits": (
             "backtest",

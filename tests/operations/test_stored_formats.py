@@ -2,6 +2,7 @@
 
 Format 1: two simulated hourly sites, after two nights and one withdrawn delivery, without the report.
 Format 2: the same with an outlook, a rejected reading, an override and an updated model, and no daily table.
+Format 3: two simulated hourly sites, with a rejected reading, an override and the table of days.
 """
 
 from pathlib import Path
@@ -10,6 +11,7 @@ from zipfile import ZipFile
 import pandas as pd
 import pytest
 
+from airspark import __version__
 from airspark.operations.commands import forecast_step, report_step
 from airspark.operations.export import open_table
 from airspark.operations.ingest import ingest
@@ -18,6 +20,7 @@ from airspark.store.layout import Store
 from airspark.store.transaction import begin
 
 ARCHIVES = sorted(Path(__file__).parent.glob("store-format-*.zip"))
+RELEASES = {"store-format-1": "0.1.0", "store-format-2": "0.2.0", "store-format-3": "0.3.0"}
 KEYS = ["site", "date", "pollutant", "horizon", "unit", "threshold", "persistence"]
 
 
@@ -42,7 +45,7 @@ def test_an_old_store_opens_forecasts_rolls_back_and_takes_another_night(agency,
 
     for _ in range(2):
         assert forecast_step(agency.settings(), "2024-11-21") == 0
-    assert capsys.readouterr().err.count("is rebuilt") == 1
+    assert capsys.readouterr().err.count("is rebuilt") == (RELEASES[path.stem] != __version__)
     assert kept(agency.manifest) == kept(before)
     assert set(agency.forecast["model"].str[:7]) == {"mlp+svm"}
     pd.testing.assert_frame_equal(agency.forecast[KEYS], issued[KEYS])

@@ -59,6 +59,7 @@ class Parser(ABC):
     """Hashes files and writes their rows as parts. A subclass knows one kind of content."""
 
     label = "Reading files"
+    established: frozenset[str] = frozenset()
 
     def __init__(self, settings: ReadSettings) -> None:
         self.settings = settings
@@ -104,6 +105,7 @@ class Parser(ABC):
             hashes = cluster.map(_hash_or_none, large, [source.size for source in large])
             pieces |= {source: [None] for source, found in zip(large, hashes, strict=True) if found in known}
 
+        self.established = frozenset(name for delivery in history for name in delivery.pollutants)
         earlier = [delivery.conventions for delivery in history]
         parsed = self.read(cluster, pieces, writer, known, agreed(earlier))
         sound = [piece for own in parsed.values() for piece in own if not piece.error]
@@ -171,7 +173,8 @@ class Parser(ABC):
         conventions: Mapping[str, str],
         item: tuple[Source, Piece],
     ) -> Parsed:
-        (source, piece), parsed = item, Parsed(conventions=Conventions(conventions))
+        source, piece = item
+        parsed = Parsed(conventions=Conventions(conventions), established=self.established)
 
         def frames() -> Iterator[Frame]:
             """A generator, so that a failure to write its frames is not blamed on the file."""

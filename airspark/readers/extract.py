@@ -39,6 +39,8 @@ class ReadSummary:
     conventions: Conventions = field(default_factory=Conventions)
     formats: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    # Earlier deliveries gave these. If their unit slips, the checks hold them, and the file's others count.
+    established: frozenset[str] = frozenset()
 
 
 def extract(
@@ -172,7 +174,7 @@ def _frame(
     for values in group:
         if values.column not in summary.columns and np.isfinite(columns[values.column]).any():
             summary.columns.add(values.column)
-            if layout.format in OWN_TABLES:
+            if layout.format in OWN_TABLES and variable_of(values.column) not in summary.established:
                 check_level(values.column, columns[values.column])
             if values.daily and values.channel.is_unstated and (gas := variable_of(values.column)) in GASES:
                 summary.notes.append(

@@ -115,7 +115,8 @@ def test_an_updated_table_equals_a_rebuilt_one(table, daily, issue_hour):
     table.assert_as_rebuilt()
 
     # A change of unit is held for months after the one revised day that shows it.
-    table.deliver(between(rows, "2024-03-02", "2024-07-31", second).assign(pm25=0.02))
+    slipped = between(rows, "2024-03-02", "2024-07-31", second).assign(pm25=0.02)
+    table.deliver(pd.concat([between(rows, "2024-01-15", "2024-03-01", second), slipped]))
     table.assert_as_rebuilt()
     table.deliver(between(rows, "2024-03-01", "2024-03-01", second).assign(pm25=0.9))
     table.assert_as_rebuilt()

@@ -88,7 +88,8 @@ def test_a_small_store_is_listed_and_exported_without_spark_or_the_kernels(tmp_p
     with ZipFile(Path(__file__).with_name("store-format-1.zip")) as archive:
         archive.extractall(tmp_path)
     assert repair(load_settings(store=str(tmp_path / "store"))) == 0  # which rebuilds the old model
-    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_SPARK, *TABLES], cwd=tmp_path, text=True)
+    names = *TABLES, "forecasts"
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_SPARK, *names], cwd=tmp_path, text=True)
     assert printed.splitlines()[-1] == "[]"
     assert set(pd.read_parquet(tmp_path / "svms").pollutant) == {"pm25", "o3"}
     assert pd.read_parquet(tmp_path / "forecasts").observed.count() > 0

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from airspark.cli import main
+from airspark.errors import InputError
 from airspark.ingest import update
 
 
@@ -39,6 +40,15 @@ def test_a_feed_that_turns_to_milligrams_gives_exit_status_3(established):
     assert summary["status"] == 3
     assert "feed is in doubt at 5 of 6 sites, perhaps because its unit changed" in summary["warnings"][0]
     assert established.forecast["persistence"].min() > 1
+
+
+def test_a_slip_in_an_established_unit_is_left_to_the_checks_but_a_first_file_is_refused(feed):
+    low = dict.fromkeys(range(15, 30), 0.02)
+    with pytest.raises(InputError, match="no outdoor air"):
+        feed.send("first.csv", low)
+    feed.send("sound.csv", dict.fromkeys(range(1, 15), 20))
+    feed.send("slipped.csv", low)
+    assert len(feed.values()) == 29
 
 
 def test_a_feed_ten_times_too_high_is_published_with_exit_status_3(established):

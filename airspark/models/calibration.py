@@ -14,7 +14,10 @@ USUAL_CUT, HIGHEST_CUT = 0.35, 0.4
 _CUT_RANGE = (0.15, 0.5)
 _ALERTS_PER_EVENT = 1.1
 _WARNINGS_PER_EVENT = 1.2  # on the next day; later days are vaguer, and get more of a common category
-_LOWEST_CUTS = (180, 365), (USUAL_CUT, 0.3)  # by the days of the record
+_FEWEST_ALERTS_PER_EVENT = 0.7  # under this, the event's cut is lowered, and the milder categories' with it
+_MOST_WARNINGS_PER_EVENT = 1.45  # of those milder categories, on the next day
+_LONG_RECORD = 365
+_LOWEST_CUTS = (180, _LONG_RECORD), (USUAL_CUT, 0.3)  # by the days of the record
 _FEWEST_EVENTS = 30
 
 
@@ -146,12 +149,28 @@ def cuts(chances: np.ndarray, events: np.ndarray, days: np.ndarray, is_category:
 
     A worse category's may not be lower than a milder one's, so all share the lowest that over-warns of none.
     """
-    cut = np.interp(len(np.unique(days)), *_LOWEST_CUTS)
-    for chance, count in zip(chances.T[1:], events.sum(axis=0)[1:], strict=True):
+    record, counts = len(np.unique(days)), events.sum(axis=0)
+    cut = max(np.interp(record, *_LOWEST_CUTS), _lowest_cut(chances[:, 1:], counts[1:], _WARNINGS_PER_EVENT))
+    shared, own = round(float(min(cut, HIGHEST_CUT)), 2), alert_cut(chances[:, 0], events[:, 0], days)
+    if not is_category:
+        return [own, *[shared] * (len(counts) - 1)]
+
+    # A rare event's chance seldom reaches the shared cut, so it would hardly ever be warned of.
+    is_known = record >= _LONG_RECORD and counts[0] >= _FEWEST_EVENTS
+    if not is_known or (chances[:, 0] >= shared).sum() >= _FEWEST_ALERTS_PER_EVENT * counts[0]:
+        return [shared] * len(counts)
+    milder = counts > counts[0]
+    lowered = max(own, round(_lowest_cut(chances[:, milder], counts[milder], _MOST_WARNINGS_PER_EVENT), 2))
+    return [min(lowered, shared) if count >= counts[0] else shared for count in counts]
+
+
+def _lowest_cut(chances: np.ndarray, counts: np.ndarray, warnings_per_event: float) -> float:
+    """The lowest at which no category with enough events gets more than so many warnings."""
+    cut = 0.0
+    for chance, count in zip(chances.T, counts, strict=True):
         if count >= _FEWEST_EVENTS:
-            cut = max(cut, np.quantile(chance, max(0, 1 - _WARNINGS_PER_EVENT * count / len(chance))))
-    shared = [round(float(min(cut, HIGHEST_CUT)), 2)] * chances.shape[1]
-    return shared if is_category else [alert_cut(chances[:, 0], events[:, 0], days), *shared[1:]]
+            cut = max(cut, float(np.quantile(chance, max(0, 1 - warnings_per_event * count / len(chance)))))
+    return cut
 
 
 def _design(level: np.ndarray, covariates: np.ndarray) -> np.ndarray:

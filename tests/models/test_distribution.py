@@ -61,14 +61,26 @@ def test_residuals_recover_a_known_spread_and_skew():
 
 def test_the_commonest_category_sets_the_cut_and_a_short_record_does_not_lower_it():
     random = np.random.default_rng(0)
-    chances = random.beta(2, 3, (100_000, 1)) ** np.array([4, 1, 4])
+    chances = random.beta(2, 3, (100_000, 1)) ** np.array([1, 1, 4])
     events, days = random.random((100_000, 1)) < chances, np.arange(100_000)
     event, milder, worse = cuts(chances, events, days, is_category=True)
     assert event == milder == worse
     assert (chances[:, 1] >= milder).sum() / events[:, 1].sum() == pytest.approx(1.2, abs=0.03)
-    rare = chances[:, ::2], events[:, ::2]
+    rare = chances[:, [2, 2]], events[:, [2, 2]]
     assert cuts(*rare, days, is_category=True) == [0.3, 0.3]
     assert cuts(*rare, days % 60, is_category=True) == [USUAL_CUT, USUAL_CUT]
+
+
+def test_a_rare_event_gets_a_lower_cut_from_a_long_record_and_the_cuts_stay_in_order():
+    random = np.random.default_rng(0)
+    mild = random.beta(2, 3, (100_000, 1))
+    rare = 0.4 * mild**4
+    chances = np.hstack([rare, mild**2, rare, rare / 10])
+    events, days = random.random((100_000, 1)) < chances, np.arange(100_000)
+    event, milder, same, worse = cuts(chances, events, days, is_category=True)
+    assert milder == event == same < 0.3 <= worse
+    assert (chances[:, 1] >= milder).sum() / events[:, 1].sum() < 1.5
+    assert cuts(chances, events, days % 200, is_category=True)[0] > 0.3
 
 
 def test_alerts_number_a_little_more_than_events():

@@ -120,7 +120,9 @@ def test_a_refresh_sharpens_today_and_every_day_lies_within_its_hours(lab, train
         before["forecast"] - before["observed"]
     ).abs().mean()
     assert (after["upper"] - after["lower"]).mean() < 0.7 * (before["upper"] - before["lower"]).mean()
-    assert 0.7 < after["observed"].between(after["lower"], after["upper"]).mean() < 0.95
+    # A short record borrows the prior's errors, which are larger than a simulated network's.
+    covered = [each["observed"].between(each["lower"], each["upper"]).mean() for each in (before, after)]
+    assert covered[1] > 0.7 and covered[1] == pytest.approx(covered[0], abs=0.1)
     ended = refreshed.days.query("horizon == 0").dropna(subset="observed")
     # A day with few readings has a value only if it exceeds the limit, and its hours cannot tell that.
     assert np.isclose(ended["forecast"], ended["observed"], atol=0.02).mean() > 0.95

@@ -213,7 +213,7 @@ def _first_sound(root: str, paths: Iterable[str]) -> pd.DataFrame:
 
 
 def _svms(store: Store, manifest: Manifest, settings: Settings) -> Table:
-    from airspark.spark.svms import EXPORTED, exported_svms
+    from airspark.spark.svm_table import EXPORTED, exported_svms
 
     if not manifest.serving:
         raise InputError(f"the store {store.root} has no model yet: run `airspark train`")

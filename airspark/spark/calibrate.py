@@ -16,7 +16,8 @@ from airspark.models.examples import BLOCK_DAYS
 from airspark.models.forecaster import Arrays, Blend, FoldFit, fit_blend
 from airspark.spark.day_targets import PRIOR, DayExamples, DayState, DayTarget, day_name
 from airspark.spark.model import BINDING_SETTINGS, Model, Region, TrainContext
-from airspark.spark.svms import gather_svms, to_votes
+from airspark.spark.svm_table import gather_svms
+from airspark.spark.svms import to_votes
 from airspark.store.files import flatten, read_table, restore, unpack_arrays, write_arrays, write_table
 
 CALIBRATED = "region string, unconverged int"

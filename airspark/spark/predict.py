@@ -31,7 +31,7 @@ from airspark.models.voting import Queries, Votes, predict_votes
 from airspark.spark.day_targets import DayState, DayTarget, day_name
 from airspark.spark.hour_targets import HourState, longest_lead, predict_hours, read_panel
 from airspark.spark.model import Model, Region
-from airspark.spark.svms import load_svms
+from airspark.spark.svm_table import load_svms
 from airspark.store.csv import csv_bytes
 from airspark.store.files import restore
 from airspark.store.layout import PUBLISHED_FILES

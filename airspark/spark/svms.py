@@ -1,18 +1,17 @@
-"""The SVMs on Spark: partitioned by site and window, trained by `mapInPandas`, kept, and their votes summed.
+"""The SVMs on Spark: partitioned by site and window, trained by `mapInPandas`, and their votes summed.
 
 The jobs and `airspark.ml` both take this path. A row holds many examples as float32 bytes, which pass
-through the JVM several times faster than a row for each. The saved table has a row per partition and target.
+through the JVM several times faster than a row for each.
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType, IntegerType, StringType, StructField, StructType
@@ -24,8 +23,6 @@ from airspark.models.partitions import MAX_ROWS, NO_FOLD, YEAR, PartitionModel, 
 from airspark.models.settings import Partition, SvmParams
 from airspark.models.svm import class_weights, fit_partition
 from airspark.models.voting import Queries, Votes
-from airspark.spark.model import Model
-from airspark.store.files import files_under, open_new, read_bytes, read_table, write_table
 
 # `values` is a matrix of `features` inputs and then a label for each of the `targets`. A label is its
 # example's weight: positive for risk, negative for none, and 0 if it is not known.
@@ -40,20 +37,6 @@ EXAMPLES = StructType(
 _KEYS = ("region", "site", "window", "fold")
 
 # The table of trained SVMs, as it is kept and as it is exported.
-_ARRAYS = ("support", "coef", "intercept", "weight")
-_NUMBERS = ("window", "target", "first_day", "last_day", "unconverged")
-_SCHEMA = pa.schema(
-    {"site": pa.string()}
-    | dict.fromkeys((*_NUMBERS, "features"), pa.int32())
-    | dict.fromkeys(_ARRAYS, pa.binary())
-)
-_ORDER = [("site", "ascending"), ("window", "ascending"), ("target", "ascending")]
-_VECTOR = pa.list_(pa.float32())
-EXPORTED = pa.schema(
-    {"site": pa.string(), "window": pa.int32(), "pollutant": pa.string(), "horizon": pa.int32()}
-    | {"region": pa.string(), "first_date": pa.date32(), "last_date": pa.date32()}
-    | {"support": pa.list_(_VECTOR), "coef": pa.list_(_VECTOR), "intercept": _VECTOR, "weight": _VECTOR}
-)
 
 
 class SvmExamples(NamedTuple):
@@ -211,59 +194,3 @@ def _in_fixed_order(values: np.ndarray) -> np.ndarray:
     """Bagging draws rows by position, so they are put in an order that only their values decide."""
     multipliers = np.cumprod(np.full(values.shape[1], 0x5851F42D4C957F2D))
     return values[np.argsort(values.view(np.int32) @ multipliers)]
-
-
-def save_svms(url: str, models: Sequence[PartitionModel]) -> None:
-    """A task's share of a region's SVMs, for `gather_svms`."""
-    columns = {name: [getattr(model, name) for model in models] for name in ("site", *_NUMBERS)}
-    columns["features"] = [model.support.shape[1] for model in models]
-    columns |= {name: [getattr(model, name).tobytes() for model in models] for name in _ARRAYS}
-    with open_new(url, durable=False) as file, pa.ipc.new_stream(file, _SCHEMA) as stream:
-        stream.write(pa.table(columns, _SCHEMA))
-
-
-def gather_svms(folder: str, url: str) -> int:
-    """Join what the tasks saved in `folder`. Returns how many SVMs stopped at the step limit."""
-    saved = (piece for piece in files_under(folder) if not piece.endswith(".tmp"))
-    pieces = [pa.ipc.open_stream(read_bytes(piece)).read_all() for piece in saved]
-    table = pa.concat_tables([_SCHEMA.empty_table(), *pieces]).sort_by(_ORDER)
-    write_table(url, table, compression="lz4", use_dictionary=False, write_statistics=False)
-    return int(table["unconverged"].to_numpy().sum())
-
-
-def load_svms(url: str) -> list[PartitionModel]:
-    models = []
-    for row in read_table(url).to_pylist():
-        support, coef, intercept, weight = (np.frombuffer(row.pop(name), np.float32) for name in _ARRAYS)
-        support, coef = support.reshape(-1, row.pop("features")), coef.reshape(-1, len(weight))
-        models.append(PartitionModel(support, coef, intercept, weight, **row))
-    return models
-
-
-def exported_svms(model: Model) -> Iterator[pa.Table]:
-    """A table for each region, with dates and lists of numbers in place of day numbers and bytes."""
-    first_horizon = int(model.binding["issue_hour"] == 24)
-    for region in model.regions:
-        if svms := load_svms(region.url(model.folder, "svms")):
-            columns = {
-                "site": [each.site for each in svms],
-                "window": [each.window for each in svms],
-                "pollutant": [region.pollutant] * len(svms),
-                "horizon": [first_horizon + each.target for each in svms],
-                "region": [region.name] * len(svms),
-                "first_date": [each.first_day for each in svms],
-                "last_date": [each.last_day for each in svms],
-                **{name: _as_lists([getattr(each, name) for each in svms]) for name in _ARRAYS},
-            }
-            yield pa.table(columns, schema=EXPORTED)
-
-
-def _as_lists(arrays: list[np.ndarray]) -> pa.ListArray:
-    """A list for each vector, or a list of lists for each matrix."""
-    values = pa.array(np.concatenate([array.ravel() for array in arrays]))
-    lengths = [[len(array) for array in arrays]]
-    if arrays[0].ndim == 2:
-        lengths.insert(0, np.repeat([array.shape[1] for array in arrays], lengths[0]).tolist())
-    for each in lengths:
-        values = pa.ListArray.from_arrays(np.cumsum([0, *each], dtype=np.int32), values)
-    return values

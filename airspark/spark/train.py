@@ -32,6 +32,7 @@ from airspark.spark.calibrate import FULL_TRAINING_FILES, calibrate, record_mode
 from airspark.spark.day_targets import FEWEST_DAYS, DayState, build_day_examples, day_targets, new_examples
 from airspark.spark.hour_targets import build_hour_examples, hour_targets
 from airspark.spark.model import UPDATED, Model, Region, TrainContext, plan_regions
+from airspark.spark.svm_table import save_svms
 from airspark.store import files
 from airspark.store.files import flatten, pack_arrays, restore, scratch_in
 from airspark.store.tiles import Grids, days_of, spans_of
@@ -157,7 +158,7 @@ def _keep_and_vote(context: TrainContext, region: str, models: list[PartitionMod
     settings, task = context.settings, TaskContext.get()
     assert task
     final = [model for model in models if model.fold == NO_FOLD]
-    svms.save_svms(f"{context.svm_folder(region)}/{task.partitionId()}.arrow", final)
+    save_svms(f"{context.svm_folder(region)}/{task.partitionId()}.arrow", final)
     held_out = restore(svms.HeldOutQueries, "held_out", context.read(region, "svms"))
     may_vote = partial(held_out.may_vote, settings.horizons)
     # Their members' mean is much quicker to apply, and votes nearly alike.

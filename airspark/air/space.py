@@ -68,7 +68,10 @@ class SiteValues:
         self, weights: np.ndarray, prior: np.ndarray | float = 0.0, strength: float = 0.0
     ) -> np.ndarray:
         """Each site's weighted mean of those that reported, with `prior` counted `strength` times."""
-        return ratio(weights @ self._values + strength * prior, weights @ self._present + strength)
+        informs = weights.any(axis=0)
+        used = slice(None) if informs.all() else informs  # A slice makes no copy.
+        total, count = weights[:, used] @ self._values[used], weights[:, used] @ self._present[used]
+        return ratio(total + strength * prior, count + strength)
 
     def overall(self) -> np.ndarray:
         """`[1, days]`: the mean of all that reported."""

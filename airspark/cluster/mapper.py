@@ -1,10 +1,14 @@
 """Where work is done: in Spark, or on the driver if that is quicker."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
+
+from threadpoolctl import threadpool_limits
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -14,12 +18,13 @@ if TYPE_CHECKING:
 # Work is measured by the bytes of text that take as long to read. The driver does this much in less time
 # than Spark takes to start and end a job.
 DRIVER_COST = 16_000_000
+_THREADS = min(os.cpu_count() or 1, 4)  # More would wait for Python's lock, each with a region in memory.
 
 Costs = Sequence[float] | None
 
 
 class Mapper(Protocol):
-    """A `Cluster`, or `LocalExecutor`."""
+    """A `Cluster`, or one of the executors below."""
 
     def map(self, function: Callable, items: Iterable, costs: Costs = None, label: str = "") -> list[Any]: ...
 
@@ -29,6 +34,14 @@ class LocalExecutor:
 
     def map(self, function: Callable, items: Iterable, costs: Costs = None, label: str = "") -> list[Any]:
         return [function(item) for item in items]
+
+
+class ThreadedExecutor:
+    """Does work on arrays in this process, on several cores. Readers cannot use it: HDF5 takes one thread."""
+
+    def map(self, function: Callable, items: Iterable, costs: Costs = None, label: str = "") -> list[Any]:
+        with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as threads:
+            return list(threads.map(function, items))
 
 
 class Workers(ExitStack):

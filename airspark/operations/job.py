@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from airspark.cluster.mapper import Mapper, Workers
+from airspark.cluster.mapper import DRIVER_COST, Mapper, ThreadedExecutor, Workers
 from airspark.config import Settings
 from airspark.console import log_crash, named, notice, recording, warn
 from airspark.errors import DamagedFileError, InputError
@@ -105,7 +105,8 @@ class Job:
 
     def forecaster(self, days: DailyDataset) -> Mapper:
         """Where to forecast one night. Spark sums the votes if it is running, or is worth starting."""
-        return self.cluster if self.workers.has_session else self.mapper(MONITOR_COST * len(days.summary))
+        is_large = MONITOR_COST * len(days.summary) > DRIVER_COST
+        return self.cluster if self.workers.has_session or is_large else ThreadedExecutor()
 
     def check(self, parts: Iterable[Part]) -> bool:
         """Whether these readings are sound. If not, `readings` is opened afresh when next used."""

@@ -104,12 +104,16 @@ def _forecast_regions(mapper: Mapper, tasks: list[ForecastTask]) -> Iterator[tup
         yield task, Forecast(rows, no_hours())
     if isinstance(mapper, Cluster) and with_model:
         yield from _on_cluster(mapper, with_model)
-        return
-    for task in with_model:
-        if drafted := predict.draft_forecast(task):
-            draft, queries = drafted
-            summed = Votes(*np.sum(task.votes_by_window(queries), axis=0))
-            yield task, _finished(task, draft, summed, draft_hours(task))
+    else:
+        yield from filter(None, mapper.map(_without_spark, with_model))
+
+
+def _without_spark(task: ForecastTask) -> tuple[ForecastTask, Forecast] | None:
+    if not (drafted := predict.draft_forecast(task)):
+        return None
+    draft, queries = drafted
+    summed = Votes(*np.sum(task.votes_by_window(queries), axis=0))
+    return task, _finished(task, draft, summed, draft_hours(task))
 
 
 def _finished(task: ForecastTask, days: Draft, votes: Votes, hours: HourDraft) -> Forecast:

@@ -193,7 +193,7 @@ def read_arrays(url: str) -> Arrays:
 def pack_arrays(arrays: Arrays) -> bytes:
     """Named arrays as one record in NumPy's own format. Parquet would copy large ones several times."""
     file = io.BytesIO()
-    np.save(file, _as_record(arrays))
+    _write_record(file, arrays)
     return file.getvalue()
 
 
@@ -209,7 +209,7 @@ def unpack_arrays(packed: bytes | str) -> Arrays:
 def write_scratch(url: str, arrays: Arrays) -> None:
     """Keep arrays for a later task of the same job."""
     with open_new(url, durable=False) as file:
-        np.save(file, _as_record(arrays))
+        _write_record(file, arrays)
 
 
 def read_scratch(url: str) -> Arrays:
@@ -217,12 +217,15 @@ def read_scratch(url: str) -> Arrays:
     return unpack_arrays(path if isinstance(filesystem, LocalFileSystem) else read_bytes(url))
 
 
-def _as_record(arrays: Arrays) -> np.ndarray:
-    fields = [(name, array.dtype, array.shape) for name, array in arrays.items()]
-    record = np.empty(1, np.dtype(fields, align=True))
+def _write_record(file: IO[bytes], arrays: Arrays) -> None:
+    """What `np.save` would write of the record, without a copy of it in memory."""
+    record = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
+    np.lib.format.write_array_header_2_0(file, {"descr": record.descr, "fortran_order": False, "shape": (1,)})
+    start = file.tell()
     for name, array in arrays.items():
-        record[name] = array
-    return record
+        file.write(bytes(start + record.fields[name][1] - file.tell()))  # type: ignore[index]
+        file.write(np.ascontiguousarray(array).ravel().view(np.uint8).data)
+    file.write(bytes(start + record.itemsize - file.tell()))
 
 
 def flatten(**records: Any) -> Arrays:

@@ -8,7 +8,6 @@ from typing import IO
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from airspark.air.calendar import HOUR
 from airspark.air.data_files import read_data
@@ -53,6 +52,8 @@ class Sampler:
 
 def sampler(latitudes: np.ndarray, longitudes: np.ndarray, sites: np.ndarray) -> Sampler:
     """Bilinear if the positions are `[rows, columns]`, else the nearest point. `sites` is `[sites, 2]`."""
+    from scipy.spatial import KDTree  # It is slow to import, and most runs read no grid.
+
     grid, targets = _unit_vectors(latitudes, longitudes), _unit_vectors(*sites.T)
     tree = KDTree(grid.reshape(-1, 3), leafsize=512, compact_nodes=False, balanced_tree=False)
     distances, nearest = tree.query(targets, k=2)

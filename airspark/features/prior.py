@@ -66,8 +66,8 @@ class PriorInputs:
         for column, horizon in enumerate(self._settings.horizon_range):
             level, below, above = forecasts[:, column].T
             held = EPISODE_PART / horizon * episode * np.maximum(today - level, 0) if horizon else 0
-            widened = shape * max(horizon, 1) ** 0.1
-            yield Distribution(np.ones(len(level)), level + held, below, above, widened)
+            wider = max(horizon, 1) ** 0.13 * (1 + 0.5 * episode)
+            yield Distribution(np.ones(len(level)), level + held, below * wider, above * wider, shape)
 
     def columns(self, horizon: int) -> Columns:
         hour, day = self._settings.issue_hour, self._panel.day_numbers.take(self._cells % self._panel.days)

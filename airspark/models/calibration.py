@@ -13,12 +13,13 @@ EVENT_DATES_TO_STACK = 30
 USUAL_CUT, HIGHEST_CUT = 0.35, 0.4
 _CUT_RANGE = (0.15, 0.5)
 _ALERTS_PER_EVENT = 1.1
-_WARNINGS_PER_EVENT = 1.2  # on the next day; later days are vaguer, and get more of a common category
+_WARNINGS_PER_EVENT = 1.2  # on the next day
+_RISE_A_DAY, _HIGHEST_LATER_CUT = 0.04, 0.45
 _FEWEST_ALERTS_PER_EVENT = 0.7  # under this, the event's cut is lowered, and the milder categories' with it
 _MOST_WARNINGS_PER_EVENT = 1.45  # of those milder categories, on the next day
 _LONG_RECORD = 365
 _LOWEST_CUTS = (180, _LONG_RECORD), (USUAL_CUT, 0.3)  # by the days of the record
-_FEWEST_EVENTS = 30
+_FEWEST_EVENTS, _FEWEST_RARE_EVENTS = 30, 10
 
 
 class ResidualModel(NamedTuple):
@@ -156,12 +157,18 @@ def cuts(chances: np.ndarray, events: np.ndarray, days: np.ndarray, is_category:
         return [own, *[shared] * (len(counts) - 1)]
 
     # A rare event's chance seldom reaches the shared cut, so it would hardly ever be warned of.
-    is_known = record >= _LONG_RECORD and counts[0] >= _FEWEST_EVENTS
+    is_known = record >= _LONG_RECORD and counts[0] >= _FEWEST_RARE_EVENTS
     if not is_known or (chances[:, 0] >= shared).sum() >= _FEWEST_ALERTS_PER_EVENT * counts[0]:
         return [shared] * len(counts)
     milder = counts > counts[0]
     lowered = max(own, round(_lowest_cut(chances[:, milder], counts[milder], _MOST_WARNINGS_PER_EVENT), 2))
     return [min(lowered, shared) if count >= counts[0] else shared for count in counts]
+
+
+def later_cuts(next_day: np.ndarray, horizons: np.ndarray) -> np.ndarray:
+    """`[horizons, cuts]`. Later days are vaguer, so the same cut would over-warn of a common category."""
+    rise = _RISE_A_DAY * np.maximum(horizons - 1, 0)[:, None]
+    return np.minimum(next_day + rise, _HIGHEST_LATER_CUT).round(2)
 
 
 def _lowest_cut(chances: np.ndarray, counts: np.ndarray, warnings_per_event: float) -> float:

@@ -15,7 +15,7 @@ from airspark.cluster.dispatch import Cluster
 from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.ingest.dataset import DailyDataset
-from airspark.models.calibration import HIGHEST_CUT
+from airspark.models.calibration import HIGHEST_CUT, later_cuts
 from airspark.models.examples import Cases
 from airspark.models.voting import Votes
 from airspark.publish.bulletin import area_of
@@ -159,7 +159,7 @@ def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
     shares = dict.fromkeys(("vote", "climatology_probability", "error_correlation"), 4)
     decimals = dict.fromkeys(amounts, task.decimals)
     rows = unrounded.days.round(decimals | dict.fromkeys(levels, 6) | shares)
-    cuts = _cuts(task, len(levels))
+    cuts = _cuts(task, rows["horizon"].to_numpy(), len(levels))
     reached = rows[levels].to_numpy() >= cuts
     worst = (reached * np.arange(len(levels))).max(axis=1)
     level, dates = standard.level(pollutant, rows["forecast"]), to_dates(rows["issued"])
@@ -173,17 +173,22 @@ def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
         category=standard.category(pollutant, rows["forecast"]),
         warn_category=np.where(level < 0, "", names[np.maximum(worst, level)]),
         alert=reached[:, 0],
-        alert_cut=cuts[0],
-        **{f"cut_{n}": cut for n, cut in enumerate(cuts[1:], start=1)},
+        alert_cut=cuts[:, 0],
+        **{f"cut_{n}": cuts[:, n] for n in range(1, len(levels))},
     )
     return Forecast(rows, unrounded.hours)
 
 
-def _cuts(task: ForecastTask, count: int) -> list[float]:
-    """The chance that raises an alert, then that which warns of each category."""
-    if chosen := task.settings.alert_cut(task.region.pollutant):
-        return [chosen] * count
-    return task.model.cuts if task.model else [HIGHEST_CUT] * count
+def _cuts(task: ForecastTask, horizons: np.ndarray, count: int) -> np.ndarray:
+    """For each row, the chance that raises an alert, then that which warns of each category."""
+    settings, pollutant = task.settings, task.region.pollutant
+    if chosen := settings.alert_cut(pollutant):
+        return np.full((len(horizons), count), chosen)
+    next_day = np.array(task.model.cuts if task.model else [HIGHEST_CUT] * count)
+    cuts = later_cuts(next_day, horizons)
+    if task.threshold not in get_standard(settings.standard).category_floors(pollutant):
+        cuts[:, 0] = next_day[0]
+    return cuts
 
 
 def _join(frames: list[pd.DataFrame], days: DailyDataset, settings: Settings) -> pd.DataFrame:

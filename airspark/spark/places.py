@@ -113,8 +113,8 @@ def _krige(task: tuple[_Field, pd.DataFrame]) -> pd.DataFrame:
     km, reach = kriging.km[place, 0], field.variogram.reach_km
     logs = np.where(km <= reach, np.reshape(np.hsplit(logs, len(_AMOUNTS)), (len(_AMOUNTS), -1)), np.nan)
     too_far = f"too far from a monitor: beyond {reach:.0f} km a forecast does not beat climatology"
-    rows = days[_SHARED].iloc[day].set_axis(places.index[place])
-    return _described(rows, logs, field.variogram.error * kriging.variance[place], field).assign(
+    rows, cuts = days[_SHARED].iloc[day].set_axis(places.index[place]), days.filter(like="cut").to_numpy()
+    return _described(rows, logs, field.variogram.error * kriging.variance[place], cuts[day], field).assign(
         nearest_km=km.round(1),
         reason=np.array([too_far, ""], object)[(km <= reach).astype(int)],
         sure=_SURE[np.digitize(km, [reach / 3, reach * 2 / 3])],
@@ -122,7 +122,9 @@ def _krige(task: tuple[_Field, pd.DataFrame]) -> pd.DataFrame:
     )
 
 
-def _described(rows: pd.DataFrame, logs: np.ndarray, added: np.ndarray, field: _Field) -> pd.DataFrame:
+def _described(
+    rows: pd.DataFrame, logs: np.ndarray, added: np.ndarray, cuts: np.ndarray, field: _Field
+) -> pd.DataFrame:
     """Each half of the log's distribution is logistic, and is widened by the variance `added`."""
     standard, (pollutant, unit, threshold) = field.standard, rows[["pollutant", "unit", "threshold"]].iloc[0]
     middle, edge = logs[0], logit(INTERVAL[1])
@@ -132,7 +134,7 @@ def _described(rows: pd.DataFrame, logs: np.ndarray, added: np.ndarray, field: _
     # The first level is the event's, and the others are the categories'.
     gaps = middle - np.log(np.append(threshold, standard.category_floors(pollutant)) + field.offset)[:, None]
     chances = expit(gaps / np.where(gaps > 0, below, above)).clip(SUREST, 1 - SUREST).round(6)
-    reached = chances >= field.rows.filter(like="cut")[:1].to_numpy().T
+    reached = chances >= cuts.T
     warned = (reached * np.arange(len(reached))[:, None]).max(axis=0)
     level, names = standard.level(pollutant, amounts[0]), np.array([*standard.names, ""], object)
     return rows.assign(

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from airspark.models.calibration import USUAL_CUT, ResidualModel, alert_cut, correlation_ratio, cuts
+from airspark.models.calibration import (
+    USUAL_CUT,
+    ResidualModel,
+    alert_cut,
+    correlation_ratio,
+    cuts,
+    later_cuts,
+)
 from airspark.models.distribution import LOGITS, Distribution, logistic
 from airspark.publish.bulletin import chance_of_any
 
@@ -81,6 +88,11 @@ def test_a_rare_event_gets_a_lower_cut_from_a_long_record_and_the_cuts_stay_in_o
     assert milder == event == same < 0.3 <= worse
     assert (chances[:, 1] >= milder).sum() / events[:, 1].sum() < 1.5
     assert cuts(chances, events, days % 200, is_category=True)[0] > 0.3
+
+
+def test_cuts_rise_after_the_next_day_and_stay_in_order():
+    found = later_cuts(np.array([0.25, 0.25, 0.4]), np.array([0, 1, 2, 7]))
+    assert found.tolist() == [[0.25, 0.25, 0.4], [0.25, 0.25, 0.4], [0.29, 0.29, 0.44], [0.45, 0.45, 0.45]]
 
 
 def test_alerts_number_a_little_more_than_events():

@@ -41,7 +41,9 @@ def night(folder: Path, name: str, day: object) -> float:
 
 def deliver(folder: Path, name: str, rows: pyarrow.Table) -> None:
     pyarrow.csv.write_csv(rows, folder / "inbox" / f"{name}.csv")
-    pq.write_to_dataset(rows.append_column("part", pc.year(rows["date"])), folder / "lake", ["part"])
+    rows = rows.append_column("part", pc.year(rows["date"]))
+    # Row groups as large as Spark writes them; otherwise each site's year would be one.
+    pq.write_to_dataset(rows, folder / "lake", ["part"], min_rows_per_group=1_000_000)
 
 
 def main(sites: int = 2000, years: int = 10, repeats: int = 3) -> None:

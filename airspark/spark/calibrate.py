@@ -82,7 +82,7 @@ def record_model(context: TrainContext, regions: list[Region]) -> Model:
 
 def _write_model(context: TrainContext, region: Region, totals: pd.DataFrame, folds: pd.DataFrame) -> None:
     settings, levels = context.settings, _levels(region.pollutant, context.settings)
-    arrays, states = context.read(region.name, "examples"), context.read(region.name, "states")
+    arrays, states = context.read_both(region, "examples"), context.read_both(region, "states")
     days, state = restore(DayExamples, "days", arrays), restore(DayState, "days", states)
     blends, held_out = _blend_targets(context, region, arrays, folds)
     votes = to_votes(totals, len(days.held_out), len(settings.horizon_range)).evidence()

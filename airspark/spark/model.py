@@ -151,6 +151,11 @@ class TrainContext:
     def read(self, region: str, name: str) -> Arrays:
         return read_scratch(f"{self.scratch}/{region}-{name}.npy")
 
+    def read_both(self, region: Region, name: str) -> Arrays:
+        """The "states" or "examples" of the days and of any hours, which separate tasks built."""
+        hours = self.read(region.name, f"hour-{name}") if region.hourly else {}
+        return self.read(region.name, f"day-{name}") | hours
+
     def svm_folder(self, region: str) -> str:
         """Where each task leaves the region's SVMs that it trained."""
         return f"{self.scratch}/{region}-svms"

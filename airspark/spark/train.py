@@ -6,6 +6,7 @@ from is unchanged. So the model depends on the readings and settings alone, neve
 """
 
 import hashlib
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import product
@@ -92,9 +93,12 @@ def train(
 
 def _train_in_full(cluster: Cluster, context: TrainContext, planned: Sequence[Region]) -> list[Region]:
     """Returns the regions that have days enough."""
-    sizes = [region.site_days for region in planned]
-    built = cluster.map(partial(_build_examples, context), planned, sizes, "Building examples")
-    if regions := [region for region in built if region]:
+    pieces = [partial(build, context, region) for build in (_build_days, _build_hours) for region in planned]
+    # The hours count for less, since a daily network has none.
+    sizes = [share * region.site_days for share in (1, 0.5) for region in planned]
+    built = cluster.map(operator.call, pieces, sizes, "Building examples")
+    found = zip(planned, built[: len(planned)], built[len(planned) :], strict=True)
+    if regions := [region.model_copy(update={"hourly": hours}) for region, days, hours in found if days]:
         _fit(cluster, context, regions)
     return regions
 
@@ -129,7 +133,7 @@ def spread_folds(cluster: Cluster, context: TrainContext, regions: Sequence[Regi
 
     def fit(work: tuple[Region, int]) -> pd.DataFrame:
         region, fold = work
-        arrays, fits = context.read(region.name, "examples"), {}
+        arrays, fits = context.read_both(region, "examples"), {}
         for target in context.targets:
             if examples := target.examples(arrays):
                 fits[target.name] = fit_fold(target.learners, examples, fold, context.seed(region))
@@ -138,19 +142,22 @@ def spread_folds(cluster: Cluster, context: TrainContext, regions: Sequence[Regi
     return cluster.generate(fit, list(product(regions, range(FOLDS))), FOLD_FITS)
 
 
-def _build_examples(context: TrainContext, region: Region) -> Region | None:
-    """Write what the region's other tasks need to scratch. None if it has too few days."""
-    if not (daily := build_day_examples(context, region)):
-        return None
-    day_state, examples, for_svms = daily
-    context.write(region.name, "svms", for_svms)
-    states = flatten(days=day_state)
-    if hourly := build_hour_examples(context, region):
-        hour_state, hour_examples = hourly
-        states, examples = states | flatten(hours=hour_state), examples | hour_examples
-    context.write(region.name, "states", states)
-    context.write(region.name, "examples", examples)
-    return region.model_copy(update={"hourly": bool(hourly)})
+def _build_days(context: TrainContext, region: Region) -> bool:
+    """Write what the region's other tasks need to scratch, unless it has too few days."""
+    if built := build_day_examples(context, region):
+        state, examples, for_svms = built
+        context.write(region.name, "day-states", flatten(days=state))
+        context.write(region.name, "day-examples", examples)
+        context.write(region.name, "svms", for_svms)
+    return bool(built)
+
+
+def _build_hours(context: TrainContext, region: Region) -> bool:
+    if built := build_hour_examples(context, region):
+        state, examples = built
+        context.write(region.name, "hour-states", flatten(hours=state))
+        context.write(region.name, "hour-examples", examples)
+    return bool(built)
 
 
 def _keep_and_vote(context: TrainContext, region: str, models: list[PartitionModel]) -> pd.DataFrame:

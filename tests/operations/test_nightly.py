@@ -150,7 +150,7 @@ def test_a_large_networks_night_reuses_the_stores_training_and_equals_a_replay(a
     for each in (replay, agency):
         each.deliver("tonight.csv", each.rows_of(1))
         assert each.night(1)["decisions"]["pm25"]["outcome"] == "accepted"
-        monkeypatch.setattr(training, "_build_examples", None)
+        monkeypatch.setattr(training, "_build_days", None)
     pd.testing.assert_frame_equal(agency.forecast, replay.forecast)
 
 

@@ -147,6 +147,8 @@ class Lockstep:
 def _block_shape(nets: Nets) -> tuple[int, int]:
     """Nets to a block and lanes to a tile: what needs fewest lanes, then the largest that fits the cache."""
     inputs, hidden, count = nets.hidden_weights.shape
+    if hidden == 3 and count > 8:  # A unit to a register. Each net's result is the same at any width.
+        return PAPERS_SHAPE.group, 3 * PAPERS_SHAPE.group
     width = 24 if hidden == 3 else 16
 
     def cost(group: int) -> tuple[int, int]:
@@ -160,7 +162,7 @@ def _block_shape(nets: Nets) -> tuple[int, int]:
 def _repeat_in_lanes(values: np.ndarray, group: int) -> np.ndarray:
     padded = np.zeros(-(-len(values) // group) * group)
     padded[: len(values)] = values
-    return np.tile(padded.reshape(-1, group), HEAD_WIDTH // group)
+    return np.tile(padded.reshape(-1, group), max(HEAD_WIDTH // group, 1))
 
 
 def _pack(nets: Nets, group: int, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -175,7 +177,7 @@ def _pack(nets: Nets, group: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     units[backprop.OUTPUT, :hidden, :count] = nets.output_weights
     tiles = aligned_empty(blocks, per_block, rows, width)
     tiles[:] = units.reshape(rows, per_block, -1, blocks, group).transpose(3, 1, 0, 2, 4).reshape(tiles.shape)
-    heads = aligned_empty(blocks, backprop.HEAD_ROWS, HEAD_WIDTH)
+    heads = aligned_empty(blocks, backprop.HEAD_ROWS, max(HEAD_WIDTH, group))
     heads[:] = 0
     heads[:, backprop.OUTPUT_BIAS] = _repeat_in_lanes(nets.output_bias, group)
     return tiles, heads

@@ -1,10 +1,10 @@
 """Per-pattern backpropagation for many nets in lockstep.
 
-A *block* holds `group` nets: 1, 2, 4 or 8. Its hidden units lie side by side, unit by unit and net by net,
-and are cut into *tiles* of 16 or 24 lanes, so lane `i` of every tile belongs to net `i % group`.
+A *block* holds `group` nets: 1, 2, 4, 8 or 16. Its hidden units lie side by side, unit by unit and net by
+net, and are cut into *tiles* of 16, 24 or 48 lanes, so lane `i` of every tile belongs to net `i % group`.
 
     tiles[block, tile, row]   rows: as named below, then a weight per input
-    heads[block, row]         rows: as named below, of HEAD_WIDTH lanes; a net's value is in all of its lanes
+    heads[block, row]         rows: as named below, of HEAD_WIDTH lanes or more, in which each net recurs
 
 Reading and writing the input weights is the cost, so one sweep over them serves two patterns: it applies the
 last pair's updates and sums the inputs of the next pair. The second sum then lacks the first pattern's
@@ -52,7 +52,7 @@ class UpdateRule(NamedTuple):
     decay: float = 0.0
 
 
-PAPERS_SHAPE = Shape(inputs=6, tiles=1, group=8, logistic=True)
+PAPERS_SHAPE = Shape(inputs=6, tiles=1, group=simd.REGISTER_LANES, logistic=True)
 PAPERS_RULE = UpdateRule()
 
 
@@ -159,20 +159,20 @@ def _sum_inputs(tiles: Any, heads: Any, shape: Shape, x: Any, starts: Starts, sw
 
 
 @inlined
-def _share(tiles: Any, tile: int, activation: Any) -> Any:
+def _share(tiles: Any, heads: Any, tile: int, activation: Any) -> Any:
     """A tile's part of the output's sum."""
-    return simd.folded(activation * simd.get(tiles, tile + OUTPUT), HEAD_WIDTH)
+    return simd.folded(activation * simd.get(tiles, tile + OUTPUT), heads)
 
 
 @inlined
 def _activate(tiles: Any, heads: Any, shape: Shape) -> None:
     for block in range(len(tiles)):
-        total = simd.zeros(HEAD_WIDTH)
+        total = simd.get(heads, block * HEAD_ROWS + TOTAL)
         for number in range(shape.tiles):
             tile = _start(shape, block, number)
             activation = _logistic(simd.get(tiles, tile + ACTIVATION))
             simd.put(tiles, tile + ACTIVATION, activation)
-            share = _share(tiles, tile, activation)
+            share = _share(tiles, heads, tile, activation)
             total = total + share if number else share
         simd.put(heads, block * HEAD_ROWS + TOTAL, total)
 
@@ -232,7 +232,7 @@ def predict(tiles: np.ndarray, heads: np.ndarray, shape: Shape, x: np.ndarray, o
         bias = simd.get(heads, block * HEAD_ROWS + OUTPUT_BIAS)
         for first in range(0, patterns, 3):
             second, third = min(first + 1, patterns - 1), min(first + 2, patterns - 1)
-            total_a = total_b = total_c = simd.zeros(HEAD_WIDTH)
+            total_a = total_b = total_c = bias * 0
             for number in range(shape.tiles):
                 tile = _start(shape, block, number)
                 a = b = c = simd.get(tiles, tile + BIAS)
@@ -241,9 +241,9 @@ def predict(tiles: np.ndarray, heads: np.ndarray, shape: Shape, x: np.ndarray, o
                     a = a + weights * simd.item(x, first * inputs + i)
                     b = b + weights * simd.item(x, second * inputs + i)
                     c = c + weights * simd.item(x, third * inputs + i)
-                total_a = total_a + _share(tiles, tile, _logistic(a))
-                total_b = total_b + _share(tiles, tile, _logistic(b))
-                total_c = total_c + _share(tiles, tile, _logistic(c))
+                total_a = total_a + _share(tiles, heads, tile, _logistic(a))
+                total_b = total_b + _share(tiles, heads, tile, _logistic(b))
+                total_c = total_c + _share(tiles, heads, tile, _logistic(c))
             for row, total in (first, total_a), (second, total_b), (third, total_c):
                 simd.store(out, row * out.shape[1] + block * shape.group, _output(total, bias, shape))
 

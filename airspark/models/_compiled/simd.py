@@ -12,7 +12,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -20,6 +20,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from airspark.models._compiled.jit import inlined
 
 LOG2_E = math.log2(math.e)
+REGISTER_LANES = 16 if "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 intrinsic: Any = extending.intrinsic  # untyped: callers leave out the first parameter of a definition
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -171,17 +172,17 @@ def repeated(_: Any, lanes: Any, array: Any) -> Any:
     return wide(lanes, array), emit
 
 
-@intrinsic(prefer_literal=True)
-def folded(_: Any, lanes: Any, width: Any) -> Any:
-    """The sum of the runs of `width` lanes."""
-    step = width.literal_value
+@intrinsic
+def folded(_: Any, lanes: Any, array: Any) -> Any:
+    """The sum of the runs of `lanes` that are as wide as those in `array`."""
+    step = _lanes_in(array).width
     runs = [range(start, start + step) for start in range(0, lanes.part.count, step)]
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         terms = [_shuffle(builder, part, run) for part in _parts(builder, args[0]) for run in runs]
         return reduce(partial(builder.fadd, flags=_FUSED), terms)
 
-    return Lanes(step)(lanes, width), emit
+    return Lanes(step)(lanes, array), emit
 
 
 @intrinsic

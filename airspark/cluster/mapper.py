@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from airspark.cluster.dispatch import Cluster
 
 # Work is measured by the bytes of text that take as long to read. The driver does this much in less time
-# than Spark takes to start and end a job.
-DRIVER_COST = 16_000_000
+# than a running Spark takes to begin and end a job, and the second amount before a new one has started.
+DRIVER_COST, STARTING_COST = 16_000_000, 250_000_000
 _THREADS = min(os.cpu_count() or 1, 4)  # More would wait for Python's lock, each with a region in memory.
 
 Costs = Sequence[float] | None
@@ -61,7 +61,9 @@ class Workers(ExitStack):
 
     def mapper(self, cost: float) -> Mapper:
         """Where to do work that takes as long as reading `cost` bytes of text."""
-        return self.cluster if cost > DRIVER_COST else LocalExecutor()
+        return (
+            self.cluster if cost > (DRIVER_COST if self.has_session else STARTING_COST) else LocalExecutor()
+        )
 
     @cached_property
     def cluster(self) -> "Cluster":

@@ -41,7 +41,7 @@ SCHEMA = pa.schema(
     }
 )
 # A session that does nothing else repays its start only on a gigabyte, so this work counts for less.
-_COST_SHARE = 0.016
+_COST_SHARE = 0.25
 
 _KEYS = {"site": pa.string(), "time": pa.timestamp("us"), "date": pa.date32()}
 _PLACE = {"name": pa.string(), "area": pa.string(), "latitude": pa.float64(), "longitude": pa.float64()}

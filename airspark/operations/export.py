@@ -32,7 +32,7 @@ from airspark.store.manifest import READINGS, Issue, Manifest, issues_that_count
 from airspark.store.outputs import last_issued
 from airspark.store.readings import Readings
 
-_VALUE_COST = 0.5  # Writing a value takes as long as reading this many bytes of text.
+_VALUE_COST = 8  # Writing a value takes as long as reading this many bytes of text.
 _DAYS_PER_FILE = 32
 _TIMES = {"date", "time", "issued", "issued_at"}
 _FORECAST_ORDER = ["site", "pollutant", "issued", "horizon"]

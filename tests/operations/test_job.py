@@ -14,7 +14,8 @@ import sys
 from airspark.cluster.mapper import Workers
 import airspark.operations.override
 with Workers() as workers:
-    print(workers.has_session, workers.mapper(1).map(abs, [-1]), {"pyspark", "numba"} & set(sys.modules))
+    done = workers.mapper(100_000_000).map(abs, [-1])
+    print(workers.has_session, done, {"pyspark", "numba"} & set(sys.modules))
 """
 
 

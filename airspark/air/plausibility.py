@@ -29,7 +29,7 @@ SUPPORT = 0.35  # a reading of this share of a doubtful one supports it
 STUCK_HOURS = 24  # of one value, for the report to list a monitor
 _JUMP = 4
 _SURGE = 5  # half of ten, since the air changes too
-_STILL_HIGH = 3
+_STILL_HIGH, _FROZEN_SITES = 3, 3
 _CODE_REPEATS = 3
 # Full scale, and the beta-attenuation monitors' full scale less their offset of 15.
 _FAULT_CODES = (985, 995, 999, 999.9, 1985, 1999, 1999.9, 4985, 9985, 9999, 9999.9)
@@ -167,6 +167,18 @@ def surge(
         if factor >= _STILL_HIGH and level >= min(limits.unclean, limits.high):
             return int(step), float(factor)
     return None
+
+
+def frozen_since(values: np.ndarray, fewest: int) -> int:
+    """The step of `[sites, steps]` from which the sites have only repeated their last readings, or 0."""
+    changes = values - shift(last_seen(values)[0], 1)
+    reporting = (~np.isnan(changes)).sum(axis=0)
+    steps = np.flatnonzero(reporting >= max(_FROZEN_SITES, reporting.max() / 3))
+    is_still = (changes[:, steps] == 0).sum(axis=0) >= 0.9 * reporting[steps]
+    lengths = np.diff(np.flatnonzero(np.r_[True, ~is_still, True])) - 1
+    # Coarse instruments in clean air stand still too, but then they have done so before.
+    is_frozen = lengths[-1] >= max(fewest, 2 * lengths[:-1].max(initial=0))
+    return int(steps[-lengths[-1]]) if is_frozen else 0
 
 
 def stuck_hours(hourly: np.ndarray) -> np.ndarray:

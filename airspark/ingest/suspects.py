@@ -8,7 +8,7 @@ import pandas as pd
 
 from airspark.air.calendar import to_dates
 from airspark.air.grid import Grid
-from airspark.air.plausibility import CHECKS, USUAL_DAYS, Review, limits_of, reviewed, surge
+from airspark.air.plausibility import CHECKS, USUAL_DAYS, Review, frozen_since, limits_of, reviewed, surge
 from airspark.air.standards import Standard, get_standard
 from airspark.config import Settings
 from airspark.console import named
@@ -31,6 +31,7 @@ _WARNED_DAYS = 2
 _SITES_NAMED = 3
 _DOUBTED_DAYS = 30
 _SAMPLED_SITES = 200
+_FROZEN_STEPS = {24: 8, 1: 2}  # of hourly and of daily readings
 _SOURCES = {HELD_OUTLOOK: "the outlook's", HELD_WEATHER: "the measured"}
 
 
@@ -95,10 +96,10 @@ def _named(rows: pd.DataFrame) -> str:
     return ", ".join(texts) + (f" and {more:,} more site{'s' * (more > 1)}" if more > 0 else "")
 
 
-def surge_alarms(
+def feed_alarms(
     grids: Grids, monitors: pd.DataFrame, issue_day: int, reviews: Sequence[Review], settings: Settings
 ) -> Iterator[Alarm]:
-    """A warning for each pollutant whose sites jumped together, and are still high at the issue time."""
+    """A warning for each pollutant whose sites jumped together and are still high, or froze together."""
     if "checks" in settings.without:
         return
     days = range(issue_day - _DOUBTED_DAYS - USUAL_DAYS, issue_day + 1)
@@ -112,16 +113,21 @@ def surge_alarms(
         confirmed, _ = reviewed(reviews, str(pollutant), sites, days, per_day)
         known = values.shape[1] - (24 - settings.issue_hour if per_day > 1 else 0)
         limits = limits_of(str(pollutant), get_standard(settings.standard))
-        if found := surge(values[:, :known], confirmed[:, :known], per_day, limits):
+        values, confirmed = values[:, :known], confirmed[:, :known]
+        if found := surge(values, confirmed, per_day, limits):
             step, factor = found
-            since = pd.Timestamp(0) + pd.Timedelta(days=days.start, hours=step * 24 // per_day)
-            text = (
-                f"The {pollutant} feed is in doubt: most sites jumped together at {since:%Y-%m-%d %H:%M}, "
-                f"and read {factor:.0f} times as much as before. The forecast uses these readings. If they "
-                f"are dust or smoke, run `airspark readings confirm '*' --from {since:%Y-%m-%d} "
-                f"--pollutant {pollutant}`; if not, `reject` them in the same way or send them again."
-            )
-            yield Alarm(text, feed_in_doubt=True)
+            what, real = f"jumped together, to {factor:.0f} times as much,", "dust or smoke"
+        elif step := frozen_since(np.where(confirmed, np.nan, values), _FROZEN_STEPS[per_day]):
+            what, real = "began to repeat their last readings", "real"
+        else:
+            continue
+        since = pd.Timestamp(0) + pd.Timedelta(days=days.start, hours=step * 24 // per_day)
+        text = (
+            f"The {pollutant} feed is in doubt: most sites {what} at {since:%Y-%m-%d %H:%M}. The forecast "
+            f"uses these readings. If they are {real}, run `airspark readings confirm '*' --from "
+            f"{since:%Y-%m-%d} --pollutant {pollutant}`; if not, `reject` them likewise or send them again."
+        )
+        yield Alarm(text, feed_in_doubt=True)
 
 
 def held_rows(faults: Grid, sites: Sequence[str], days: range) -> pd.DataFrame:

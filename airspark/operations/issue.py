@@ -11,7 +11,7 @@ from airspark.air.standards import get_standard
 from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.ingest.dataset import DailyDataset
-from airspark.ingest.suspects import alarms, input_warnings, surge_alarms
+from airspark.ingest.suspects import alarms, feed_alarms, input_warnings
 from airspark.operations.job import Job
 from airspark.operations.publish import publish_and_print, publish_tables
 from airspark.operations.report_data import gather, monitor_statuses
@@ -76,8 +76,8 @@ def issue_forecast(
 
 
 def _check_readings(job: Job, days: DailyDataset, issue_day: int) -> None:
-    surges = surge_alarms(days.grids, days.summary, issue_day, job.manifest.reviews, job.settings)
-    for alarm in (*surges, *alarms(days.suspects, days.summary, issue_day)):
+    of_feeds = feed_alarms(days.grids, days.summary, issue_day, job.manifest.reviews, job.settings)
+    for alarm in (*of_feeds, *alarms(days.suspects, days.summary, issue_day)):
         job.warn(alarm.text, stale=alarm.feed_in_doubt)
     for text in input_warnings(days.grids.tiles, issue_day):
         job.warn(text)

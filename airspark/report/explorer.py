@@ -61,7 +61,7 @@ def explorer_data(report: ReportData) -> dict[str, Any]:
         },
         "hours": _hours(report, index, zones.unique()),
         "outlines": _shapes(report.outlines),
-        "surface": _shapes(report.surface.astype({"date": str}) if len(report.surface) else report.surface),
+        "surface": _surface(report),
     }
 
 
@@ -72,6 +72,17 @@ def _by_importance(rows: pd.DataFrame) -> pd.DataFrame:
     ordered = ordered.sort_values(["worst", "alert"], ascending=False, kind="stable")
     ordered = ordered.assign(place=ordered.groupby(groups).cumcount())
     return ordered.sort_values("place", kind="stable").drop_duplicates(_KEYS)
+
+
+def _surface(report: ReportData) -> list[dict[str, Any]]:
+    """An override speaks for its whole area, so that area's outline is painted last."""
+    if report.surface.empty:
+        return []
+    shapes = report.surface.assign(opacity=0.4 * report.surface["sure"])
+    if len(report.outlines):
+        said = report.warnings.query("overridden")[["area", "date", "warn_category"]].merge(report.outlines)
+        shapes = pd.concat([shapes, said.assign(category=said["warn_category"], opacity=1.0)], join="inner")
+    return _shapes(shapes.astype({"date": str}))
 
 
 def _shapes(frame: pd.DataFrame) -> list[dict[str, Any]]:

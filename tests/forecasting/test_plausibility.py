@@ -15,7 +15,7 @@ from airspark.ingest.daily_values import write_daily
 from airspark.ingest.dataset import updated_days
 from airspark.ingest.outlooks import read_outlooks
 from airspark.ingest.parse import read_files
-from airspark.ingest.suspects import alarms, surge_alarms, suspect_rows
+from airspark.ingest.suspects import alarms, feed_alarms, suspect_rows
 from airspark.ingest.update import Sources
 from airspark.store.csv import csv_bytes
 from airspark.store.daily_index import DailyCache, Index
@@ -263,7 +263,7 @@ def test_a_feed_ten_times_too_high_is_used_but_in_doubt(checked, step, length, l
     def doubts(table, reviews=()):
         days = checked(table, reviews)
         assert held(days) == {}
-        return list(surge_alarms(days.grids, days.summary, LAST_DAY, reviews, load_settings()))
+        return list(feed_alarms(days.grids, days.summary, LAST_DAY, reviews, load_settings()))
 
     table = network(step, length).drop(columns="pm10")
     tenfold = ending(table, (last, 10), SITES)
@@ -273,6 +273,21 @@ def test_a_feed_ten_times_too_high_is_used_but_in_doubt(checked, step, length, l
     assert not doubts(tenfold, [Review(verdict="confirm", site="*", pollutants=(), first=since, last=END)])
     assert not doubts(ending(ending(table, (2 * last, 10), SITES), (last, 0.1), SITES))
     assert not doubts(episode(step, length))
+
+
+@pytest.mark.parametrize(("step", "length", "last"), [("h", 480, 10), ("D", 100, 3)])
+def test_a_feed_that_repeats_its_last_readings_is_in_doubt(checked, step, length, last):
+    table = network(step, length).drop(columns="pm10")
+
+    def doubts(sites):
+        days = checked(ending(table, [21.0] * last, sites))
+        return [
+            alarm.feed_in_doubt
+            for alarm in feed_alarms(days.grids, days.summary, LAST_DAY, (), load_settings())
+        ]
+
+    assert doubts(SITES) == [True]
+    assert doubts(SITES[:1]) == []
 
 
 @pytest.mark.parametrize("ceilings", [(1999.9, 999.9), (6553.5, 1000)])

@@ -60,6 +60,16 @@ def test_a_feed_ten_times_too_high_is_published_with_exit_status_3(established):
     assert established.forecast["persistence"].max() == pytest.approx(10 * rows["pm25"].max())
 
 
+def test_a_frozen_feed_is_published_with_exit_status_3(established):
+    last = established.rows_of(1).set_index("site")["pm25"]
+    for night in (1, 2, 3):
+        rows = established.rows_of(night)
+        established.deliver(f"frozen-{night}.csv", rows.assign(pm25=rows["site"].map(last)))
+    summary = established.night(3)
+    assert summary["status"] == 3
+    assert "most sites began to repeat their last readings" in summary["warnings"][0]
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

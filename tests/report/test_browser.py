@@ -17,6 +17,7 @@ from airspark.air.calendar import day_number
 from airspark.air.standards import POLLUTANTS, get_standard
 from airspark.publish.bulletin import bulletin, with_overrides
 from airspark.report import explorer, words
+from airspark.report.data import chips
 from airspark.store.layout import upgraded_rows
 from airspark.store.manifest import Override
 
@@ -387,6 +388,14 @@ def test_the_day_s_surface_and_the_outlines_lie_under_the_sites(page, show, repo
     sure = float(page.find("#map .surface").get_attribute("opacity"))
     page.select("day", day(report, 2))
     assert float(page.find("#map .surface").get_attribute("opacity")) == pytest.approx(0.3 * sure)
+
+    outlines = pd.DataFrame({"area": ["Town 0"], "geometry": shape})
+    show(replace(overridden(report, "Town 0", 1, "Good"), surface=surface, outlines=outlines))
+    cover = page.find("#map .surface + .surface")
+    assert (cover.get_attribute("fill"), cover.get_attribute("opacity")) == (
+        chips(report.standard)[0].colour,
+        "1",
+    )
 
 
 def test_a_bare_network_on_its_first_run_needs_no_map(page, show, make_report):

@@ -45,7 +45,7 @@ function drawShapes(svg, view, { surface, outlines }) {
   const { x, y } = projection(view), point = ([longitude, latitude]) => `${x(longitude).toFixed(1)} ${y(latitude).toFixed(1)}`;
   const path = ({ geometry }) => ringsOf(geometry).map(ring => `M${ring.map(point).join("L")}z`).join("");
   for (const shape of surface) {
-    draw(svg, "path", { d: path(shape), fill: shape.colour, opacity: 0.4 * shape.sure, "fill-rule": "evenodd", class: "surface" });
+    draw(svg, "path", { d: path(shape), fill: shape.colour, opacity: shape.opacity, "fill-rule": "evenodd", class: "surface" });
   }
   for (const shape of outlines) draw(svg, "path", { d: path(shape), class: "outline" });
 }

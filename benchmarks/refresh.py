@@ -37,6 +37,9 @@ def share_outside(days: pd.DataFrame, hours: pd.DataFrame, window: int) -> float
     # Eight hours that end on a day may start on its eve.
     if window == 8:
         highest = hours.groupby(keys[:2])["forecast"].rolling(8, min_periods=1).max().droplevel(keys[:2])
+        # For the first day those hours are readings, which `persistence` repeats a day later.
+        measured = hours["persistence"].where(hours["lead"].between(18, 24))
+        highest = pd.concat([highest, measured], axis=1).max(axis=1)
         highest = highest.groupby([hours[key] for key in keys]).max()
     both = days.join(pd.DataFrame({"lowest": lowest, "highest": highest}), on=keys, how="inner")
     return 1 - both["forecast"].between(both["lowest"] - 0.0051, both["highest"]).mean()

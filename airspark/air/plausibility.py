@@ -29,7 +29,8 @@ SUPPORT = 0.35  # a reading of this share of a doubtful one supports it
 STUCK_HOURS = 24  # of one value, for the report to list a monitor
 _JUMP = 4
 _SURGE = 5  # half of ten, since the air changes too
-_STILL_HIGH, _FROZEN_SITES = 3, 3
+_STILL_HIGH = 3
+_FROZEN_SITES = 3  # fewer may stand still by chance
 _CODE_REPEATS = 3
 # Full scale, and the beta-attenuation monitors' full scale less their offset of 15.
 _FAULT_CODES = (985, 995, 999, 999.9, 1985, 1999, 1999.9, 4985, 9985, 9999, 9999.9)

@@ -61,9 +61,8 @@ class Workers(ExitStack):
 
     def mapper(self, cost: float) -> Mapper:
         """Where to do work that takes as long as reading `cost` bytes of text."""
-        return (
-            self.cluster if cost > (DRIVER_COST if self.has_session else STARTING_COST) else LocalExecutor()
-        )
+        limit = DRIVER_COST if self.has_session else STARTING_COST
+        return self.cluster if cost > limit else LocalExecutor()
 
     @cached_property
     def cluster(self) -> "Cluster":

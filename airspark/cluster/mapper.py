@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # Work is measured by the bytes of text that take as long to read. The driver does this much in less time
 # than a running Spark takes to begin and end a job, and the second amount before a new one has started.
 DRIVER_COST, STARTING_COST = 16_000_000, 250_000_000
+_MOST_MONITORS = 4000  # that the driver's threads forecast
 _THREADS = min(os.cpu_count() or 1, 4)  # More would wait for Python's lock, each with a region in memory.
 
 Costs = Sequence[float] | None
@@ -44,6 +45,11 @@ class ThreadedExecutor:
             return list(threads.map(function, items))
 
 
+def unless_small(mapper: Mapper, cost: float) -> Mapper:
+    """As `Workers.mapper`, for a caller that has its `mapper` already."""
+    return mapper if cost > DRIVER_COST else LocalExecutor()
+
+
 class Workers(ExitStack):
     """Chooses between Spark and the driver. A session that it starts is stopped when its `with` ends.
 
@@ -63,6 +69,10 @@ class Workers(ExitStack):
         """Where to do work that takes as long as reading `cost` bytes of text."""
         limit = DRIVER_COST if self.has_session else STARTING_COST
         return self.cluster if cost > limit else LocalExecutor()
+
+    def forecaster(self, monitors: int) -> Mapper:
+        """Where to forecast one night. Spark sums the votes if it is running, or is worth starting."""
+        return self.cluster if self.has_session or monitors > _MOST_MONITORS else ThreadedExecutor()
 
     @cached_property
     def cluster(self) -> "Cluster":

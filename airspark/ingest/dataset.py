@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from airspark.air.calendar import to_dates
 from airspark.air.grid import delay
 from airspark.air.plausibility import Review
 from airspark.air.standards import POLLUTANTS, get_standard
-from airspark.cluster.mapper import DRIVER_COST, LocalExecutor, Mapper
+from airspark.cluster.mapper import Mapper, unless_small
 from airspark.config import Settings
 from airspark.console import warn
 from airspark.errors import InputError
@@ -79,11 +80,7 @@ def build_days(
     outlooks = outlooks or read_outlooks(cluster, readings.network, f"{folder}/outlooks", settings)
     sources = Sources(readings, outlooks, reviews, sites=sites)
     cache = DailyCache(f"{folder}/daily", "tile", Index())
-
-    def mapper_for(cost: float) -> Mapper:
-        return cluster if cost > DRIVER_COST else LocalExecutor()
-
-    return updated_days(mapper_for, cache, sources, settings, folder, until)
+    return updated_days(partial(unless_small, cluster), cache, sources, settings, folder, until)
 
 
 def updated_days(

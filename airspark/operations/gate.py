@@ -135,7 +135,7 @@ def _compare(job: Job, days: DailyDataset, models: dict[str, Model], rival: Vers
     if not issue_days:
         return {name: judge(models[name], serving[name], None, 0) for name in models}
     asked = [region.sites[len(region.sites) // 2] for each in regions.values() for region in each]
-    mapper = job.forecaster(days)
+    mapper = job.workers.forecaster(len(days.summary))
     ours = forecast(mapper, days, models, issue_days, settings, sites=asked).days
     theirs = forecast(mapper, days, serving, issue_days, settings, sites=asked).days
     keys = ["pollutant", "site", "date", "horizon"]

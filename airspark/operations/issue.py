@@ -40,7 +40,8 @@ def issue_forecast(
         versions = versions_for(job, issue_day if as_of else None)
         models = {name: load_model(job.store, version, name) for name, version in versions.items()}
         delay = refresh_delay(days, models, issue_day, job.settings, as_of) if from_latest_hour else 0
-        issued = forecast(job.forecaster(days), days, models, [issue_day], job.settings, delay)
+        mapper = job.workers.forecaster(len(days.summary))
+        issued = forecast(mapper, days, models, [issue_day], job.settings, delay)
         frame, hours = (rows.drop(columns="observed") for rows in issued)
         _check_readings(job, days, issue_day)
         if frame.empty and as_of != "now":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from airspark.cluster.mapper import DRIVER_COST, Mapper, ThreadedExecutor, Workers
+from airspark.cluster.mapper import Workers
 from airspark.config import Settings
 from airspark.console import log_crash, named, notice, recording, warn
 from airspark.errors import DamagedFileError, InputError
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from airspark.cluster.dispatch import Cluster
 
 STALE = 3
-MONITOR_COST = 4000  # Forecasting a monitor takes as long as reading this many bytes of text.
 FOLDERS_CHECKED = 8
 RECENT_ISSUES = 40  # a month of them is verified each night
 
@@ -102,11 +101,6 @@ class Job:
 
     def _check_cluster(self, cluster: "Cluster") -> None:
         check_executors(cluster, self.transaction.scratch, self.log.sources)
-
-    def forecaster(self, days: DailyDataset) -> Mapper:
-        """Where to forecast one night. Spark sums the votes if it is running, or is worth starting."""
-        is_large = MONITOR_COST * len(days.summary) > DRIVER_COST
-        return self.cluster if self.workers.has_session or is_large else ThreadedExecutor()
 
     def check(self, parts: Iterable[Part]) -> bool:
         """Whether these readings are sound. If not, `readings` is opened afresh when next used."""

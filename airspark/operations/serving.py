@@ -43,7 +43,7 @@ def train_candidate(job: Job, days: DailyDataset, issue_day: int) -> Trained:
         if is_same_code and not damaged_model_files(job.store, version):
             previous.append(model)
     folder = job.store.url(MODELS, run)
-    mapper = job.forecaster(days) if previous else None
+    mapper = job.workers.forecaster(len(days.summary)) if previous else None
     trained = train(lambda: job.cluster, days, issue_day, job.settings, folder, previous, mapper)
     _record(job.store, run, trained, job.settings, manifest.deliveries, manifest.reviews)
     return trained

@@ -36,8 +36,6 @@ EXAMPLES = StructType(
 )
 _KEYS = ("region", "site", "window", "fold")
 
-# The table of trained SVMs, as it is kept and as it is exported.
-
 
 class SvmExamples(NamedTuple):
     """A region's days, as its SVMs see them."""

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -33,7 +32,7 @@ def test_large_work_goes_to_the_callers_session_which_keeps_running(cluster):
 def test_a_job_with_a_session_forecasts_in_spark_however_small_its_network(cluster, tmp_path):
     with start("nightly", Settings(store=str(tmp_path)), spark=cluster.spark) as job:
         job.transaction.commit()
-        assert job.forecaster(SimpleNamespace(summary=["one monitor"])).spark is cluster.spark
+        assert job.workers.forecaster(monitors=1).spark is cluster.spark
 
 
 @pytest.mark.parametrize("what", list(Affects.EVERYTHING))

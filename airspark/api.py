@@ -27,7 +27,6 @@ from airspark.ingest.clock import Period, parse_date
 from airspark.ingest.daily_values import SCHEMA, daily_table
 from airspark.ingest.frames import AnyFrame
 from airspark.ingest.parse import read_files
-from airspark.ingest.suspects import input_warnings
 from airspark.operations.commands import run_night
 from airspark.operations.export import open_table, typed
 from airspark.operations.issue import stale_data
@@ -144,8 +143,8 @@ def forecast(
 
     Returns the rows of forecast.csv, one for each site, pollutant and horizon (in days). `forecast`, `lower`
     and `upper` are in `unit`, and `probability` is the chance of reaching `threshold`. `chance_N`, that of
-    category N or a worse one, and the columns after it are for `bulletin`. Stale readings give a warning, and
-    an InputError if no site has a value in the last 30 days.
+    category N or a worse one, and the columns after it are for `bulletin`. Stale or suspect readings give a
+    warning, and it is an InputError if no site has a value in the last 30 days.
 
     >>> api.forecast(readings, models).select("site", "date", "forecast", "alert").show()
     """
@@ -278,6 +277,6 @@ def _issued(prepared: Prepared, models: Mapping[str, Model], as_of: str | date |
     statuses = monitor_statuses(days.sites, days.summary, issued.days, issue_day, settings)
     for _, text in stale_data(statuses, settings):
         warn(text)
-    for text in input_warnings(days.grids.tiles, issue_day):
-        warn(text)
+    for alarm in days.alarms(issue_day, settings):
+        warn(alarm.text)
     return issued

@@ -188,7 +188,7 @@ def count_held(files: str, folder: str) -> list:
     settings = load_settings()
     readings = read_files(LocalExecutor(), [data(files)], f"{folder}/readings", settings)
     tiles = build_days(LocalExecutor(), readings, settings, folder).grids.tiles
-    held = suspect_rows(tiles, POLLUTANTS, range(30_000), get_standard("us"))
+    held = suspect_rows(tiles, POLLUTANTS, range(30_000), get_standard("us"), most=None)
     total = sum(
         np.isfinite(columns[name]).sum()
         for series in readings.load(readings.sites["site"])

@@ -1,6 +1,6 @@
 """From readings to the daily table: the step that training, forecasts and the report share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from airspark.errors import InputError
 from airspark.ingest.monitors import capture, latest_full_day, summarise
 from airspark.ingest.outlooks import read_outlooks
 from airspark.ingest.parse import announce_unused
-from airspark.ingest.suspects import LISTED_DAYS, LISTED_ROWS, suspect_rows
+from airspark.ingest.suspects import LISTED_DAYS, Alarm, alarms, feed_alarms, input_alarms, suspect_rows
 from airspark.ingest.update import SHIFTS, MapperFor, Sources, positions_of, update
 from airspark.store.daily_index import DailyCache, Index
 from airspark.store.readings import Outlooks, Readings
@@ -53,6 +53,12 @@ class DailyDataset:
         if self.summary.empty:
             raise InputError("the readings hold no valid day of a pollutant; a day needs 18 of its 24 hours")
         return latest_full_day(self.summary)
+
+    def alarms(self, issue_day: int, settings: Settings, reviews: Sequence[Review] = ()) -> Iterator[Alarm]:
+        """All that the checks say of one forecast's readings, weather and outlooks."""
+        yield from feed_alarms(self.grids, self.summary, issue_day, reviews, settings)
+        yield from alarms(self.suspects, self.summary, issue_day)
+        yield from input_alarms(self.grids.tiles, issue_day)
 
     def observed(self, first_day: int, last_day: int) -> pd.DataFrame:
         """Valid daily values as site, pollutant, date and value. On the driver: for short spans only."""
@@ -118,7 +124,7 @@ def updated_days(
     summary["capture"] = capture(summary, finished) if len(summary) else 0.0
     # A feed whose readings are mostly impossible moves the issue day back, so later suspects count too.
     month = range(day - LISTED_DAYS + 1, day + (1 if until is not None else LISTED_DAYS))
-    return replace(days, suspects=suspect_rows(tiles, _chosen(settings), month, standard, LISTED_ROWS))
+    return replace(days, suspects=suspect_rows(tiles, _chosen(settings), month, standard))
 
 
 def _chosen(settings: Settings) -> list[str]:

@@ -37,11 +37,12 @@ _SOURCES = {HELD_OUTLOOK: "the outlook's", HELD_WEATHER: "the measured"}
 
 class Alarm(NamedTuple):
     text: str
-    feed_in_doubt: bool
+    feed_in_doubt: bool = False
+    advice: str = ""  # for those who keep a store
 
 
 def suspect_rows(
-    tiles: Tiles, pollutants: Sequence[str], days: range, standard: Standard, most: int | None = None
+    tiles: Tiles, pollutants: Sequence[str], days: range, standard: Standard, most: int | None = LISTED_ROWS
 ) -> pd.DataFrame:
     """A row of COLUMNS for each site, pollutant, check and issue day among `days`; the `most` newest."""
     found: list[pd.DataFrame] = []
@@ -74,14 +75,12 @@ def alarms(suspects: pd.DataFrame, monitors: pd.DataFrame, issue_day: int) -> It
         reporting = len({*own.loc[own["latest"] >= since - 1, "site"], *rows["site"]})
         in_doubt = 3 * faulty >= reporting or stepped >= max(5, reporting / 50)
         count = rows["readings"].sum()
-        text = (
-            f"The forecast leaves out {count:,} suspect {pollutant} reading{'s' * int(count != 1)}: "
-            f"{_named(rows)}. See suspects.csv, and confirm any that are real."
-        )
+        readings = f"{count:,} suspect {pollutant} reading{'s' * int(count != 1)}"
+        text = f"The forecast leaves out {readings}: {_named(rows)}."
         if in_doubt:
             why = ", perhaps because its unit changed" if stepped else ""
             text = f"The {pollutant} feed is in doubt at {faulty:,} of {reporting:,} sites{why}. {text}"
-        yield Alarm(text, in_doubt)
+        yield Alarm(text, in_doubt, "See suspects.csv, and confirm any that are real.")
 
 
 def _named(rows: pd.DataFrame) -> str:
@@ -122,12 +121,10 @@ def feed_alarms(
         else:
             continue
         since = pd.Timestamp(0) + pd.Timedelta(days=days.start, hours=step * 24 // per_day)
-        text = (
-            f"The {pollutant} feed is in doubt: most sites {what} at {since:%Y-%m-%d %H:%M}. The forecast "
-            f"uses these readings. If they are {real}, run `airspark readings confirm '*' --from "
-            f"{since:%Y-%m-%d} --pollutant {pollutant}`; if not, `reject` them likewise or send them again."
-        )
-        yield Alarm(text, feed_in_doubt=True)
+        text = f"The {pollutant} feed is in doubt: most sites {what} at {since:%Y-%m-%d %H:%M}."
+        command = f"airspark readings confirm '*' --from {since:%Y-%m-%d} --pollutant {pollutant}"
+        advice = f"If they are {real}, run `{command}`; if not, `reject` them likewise or send them again."
+        yield Alarm(f"{text} The forecast uses these readings.", feed_in_doubt=True, advice=advice)
 
 
 def held_rows(faults: Grid, sites: Sequence[str], days: range) -> pd.DataFrame:
@@ -140,7 +137,7 @@ def held_rows(faults: Grid, sites: Sequence[str], days: range) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["day", "site", "variable", "fault"])
 
 
-def input_warnings(tiles: Tiles, issue_day: int) -> Iterator[str]:
+def input_alarms(tiles: Tiles, issue_day: int) -> Iterator[Alarm]:
     """One for each variable that was found faulty at this issue time or the one before."""
     days = range(issue_day - 1, issue_day + 1)
     for layer, source in _SOURCES.items():
@@ -148,4 +145,4 @@ def input_warnings(tiles: Tiles, issue_day: int) -> Iterator[str]:
         for variable, rows in pd.concat(pieces).groupby("variable") if pieces else ():
             faults = " or ".join(CHECKS[fault] for fault in sorted(set(rows["fault"])))
             sites = named(sorted(set(rows["site"])), _SITES_NAMED)
-            yield f"The forecast leaves out {source} {variable} at {sites}: it is {faults}."
+            yield Alarm(f"The forecast leaves out {source} {variable} at {sites}: it is {faults}.")

@@ -11,7 +11,6 @@ from airspark.air.standards import get_standard
 from airspark.config import Settings
 from airspark.errors import InputError
 from airspark.ingest.dataset import DailyDataset
-from airspark.ingest.suspects import alarms, feed_alarms, input_warnings
 from airspark.operations.job import Job
 from airspark.operations.publish import publish_and_print, publish_tables
 from airspark.operations.report_data import gather, monitor_statuses
@@ -43,7 +42,8 @@ def issue_forecast(
         mapper = job.workers.forecaster(len(days.summary))
         issued = forecast(mapper, days, models, [issue_day], job.settings, delay)
         frame, hours = (rows.drop(columns="observed") for rows in issued)
-        _check_readings(job, days, issue_day)
+        for alarm in days.alarms(issue_day, job.settings, job.manifest.reviews):
+            job.warn(f"{alarm.text} {alarm.advice}".strip(), stale=alarm.feed_in_doubt)
         if frame.empty and as_of != "now":
             raise InputError(f"no site has a valid value in the 30 days up to {to_date(issue_day)}")
         _check_freshness(job, days, frame, versions, issue_day, as_of == "now")
@@ -74,14 +74,6 @@ def issue_forecast(
         )
         report, files = gather(job, days, frame, models, publication)
         publish_and_print(job, report, files, publication)
-
-
-def _check_readings(job: Job, days: DailyDataset, issue_day: int) -> None:
-    of_feeds = feed_alarms(days.grids, days.summary, issue_day, job.manifest.reviews, job.settings)
-    for alarm in (*of_feeds, *alarms(days.suspects, days.summary, issue_day)):
-        job.warn(alarm.text, stale=alarm.feed_in_doubt)
-    for text in input_warnings(days.grids.tiles, issue_day):
-        job.warn(text)
 
 
 def _check_freshness(

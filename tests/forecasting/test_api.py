@@ -58,6 +58,20 @@ def test_a_forecast_keeps_the_models_settings_and_speaks_of_stale_readings(lab, 
         api.forecast(table, models, as_of="2025-03-01")
 
 
+def test_a_forecast_speaks_of_a_feed_in_doubt_and_of_readings_that_it_leaves_out(lab, cluster, caplog):
+    table = lab.network(4, 0.5)
+    models = api.train(table, lab.path(), mlp={"updates": 2000})
+    is_last = table["date"] == table["date"].max()
+    api.forecast(table, models)
+    assert "pm25" not in caplog.text
+    api.forecast(table.assign(pm25=table["pm25"].mask(is_last, table["pm25"] * 10)), models)
+    assert "The pm25 feed is in doubt: most sites jumped together" in caplog.text
+    spiked = is_last & (table["site"] == "simulated-0001")
+    api.forecast(table.assign(pm25=table["pm25"].mask(spiked, 1985)), models)
+    assert "leaves out 1 suspect pm25 reading: simulated-0001" in caplog.text
+    assert "suspects.csv" not in caplog.text and "airspark readings" not in caplog.text
+
+
 def test_a_model_of_another_release_is_rebuilt_from_the_readings(lab, cluster, capsys):
     table, given = lab.network(3, 0.5), {"mlp": {"updates": 2000}}
     models = api.train(table, lab.path(), threshold=17, horizons=2, **given)

@@ -10,7 +10,7 @@ from airspark.config import load_settings
 from airspark.ingest.dataset import updated_days
 from airspark.ingest.outlooks import read_outlooks
 from airspark.ingest.parse import read_files
-from airspark.ingest.suspects import input_warnings
+from airspark.ingest.suspects import input_alarms
 from airspark.ingest.update import Sources
 from airspark.store.daily_index import DailyCache, Index
 from airspark.store.readings import Readings
@@ -65,7 +65,7 @@ def built(tmp_path):
         grids = updated_days(lambda _: LocalExecutor(), cache, sources, settings, folder, None).grids
         panel = grids.panel(["a"], range(DAY - 120, DAY + 1), bool)
         return {name: values[0] for name, values in panel.columns.items()}, [
-            *input_warnings(grids.tiles, DAY)
+            *(alarm.text for alarm in input_alarms(grids.tiles, DAY))
         ]
 
     return build

@@ -269,7 +269,7 @@ def test_a_feed_ten_times_too_high_is_used_but_in_doubt(checked, step, length, l
     tenfold = ending(table, (last, 10), SITES)
     [alarm] = doubts(tenfold)
     assert alarm.feed_in_doubt
-    since = pd.Timestamp(alarm.text.partition("--from ")[2][:10])
+    since = pd.Timestamp(alarm.advice.partition("--from ")[2][:10])
     assert not doubts(tenfold, [Review(verdict="confirm", site="*", pollutants=(), first=since, last=END)])
     assert not doubts(ending(ending(table, (2 * last, 10), SITES), (last, 0.1), SITES))
     assert not doubts(episode(step, length))

@@ -41,6 +41,7 @@ from airspark.store.tiles import Grids, days_of, spans_of
 # `fits` has each target's learners, with their forecasts of the held-out rows that lie in the fold.
 FOLD_FITS = "region string, fold int, fits binary"
 _FEWEST_SVM_ROWS = 10
+_TASKS_PER_REGION = 4  # Spark places regions by a hash, so spare tasks keep them apart on a cluster.
 LARGE_SITE_DAYS = 200_000  # a smaller region trains in about the time that Spark takes to start
 SETTLING_DAYS = 7  # late and corrected readings mostly arrive within these
 _YOUNG_DAYS = 180  # a new feed or outlook has much to teach each night
@@ -105,7 +106,7 @@ def _train_in_full(cluster: Cluster, context: TrainContext, planned: Sequence[Re
 
 def _fit(cluster: Cluster, context: TrainContext, regions: Sequence[Region]) -> None:
     """One Spark job. Each step's schema is named beside it."""
-    settings, tasks = context.settings, min(cluster.tasks, len(regions))
+    settings, tasks = context.settings, min(cluster.tasks, _TASKS_PER_REGION * len(regions))
     svm, keep_and_vote = settings.svm, partial(_keep_and_vote, context)
     schema = svms.vote_schema(len(settings.horizon_range))
 

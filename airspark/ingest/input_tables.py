@@ -32,6 +32,7 @@ from airspark.store.parts import LOAD_ROWS, PartWriter
 from airspark.store.readings import Readings
 
 _MONTH = "airspark_month"
+_NO_ZONE = "preferTimestampNTZ"  # Without this option, a time with no zone follows this machine's.
 _TIME_TYPES = ("date", "timestamp", "timestamp_ntz")
 _NESTED_TYPES = ("array", "map", "struct", "binary", "variant")
 
@@ -49,6 +50,7 @@ class TableParser(ReadingsParser):
         """By the hash of their rows, in order."""
         with self._plain_errors():
             rows, columns = self._rows, self._table.dtypes
+            self._require_known_clock()
             # Spark's hash skips nulls, so a value that moves to another column would go unseen.
             gaps = [F.when(F.isnull(name), at) for at, name in enumerate(rows.columns)]
             row_hash = F.shiftright(F.xxhash64("*", *gaps), 24)  # so that the sum cannot overflow
@@ -100,8 +102,7 @@ class TableParser(ReadingsParser):
     def _table(self) -> DataFrame:
         table, reader = self.table, self.cluster.spark.read
         if table.format == "jdbc":
-            # Otherwise a column with no zone follows this machine's. Spark 3 cannot tell the two kinds apart.
-            reader.options(fetchsize=10_000, preferTimestampNTZ=self.cluster.spark.version >= "4")
+            reader.option("fetchsize", 10_000).option(_NO_ZONE, self.cluster.spark.version >= "4")
         if table.table:  # A long session remembers a table's files, which another program may have changed.
             self.cluster.spark.catalog.refreshTable(table.table)
         reader.options(**table.spark_options())
@@ -124,6 +125,14 @@ class TableParser(ReadingsParser):
         published = [name for name in header.names if "date" in name.lower() or "start" in name.lower()]
         found = header.positions(["date", STAMP]) or header.positions(["year", *published])[:1]
         return [f"c{at}" for at in found or [0]]
+
+    def _require_known_clock(self) -> None:
+        """Spark 3 gives a database's times one type, whether or not they have a zone."""
+        is_guessed = self.table.format == "jdbc" and self.cluster.spark.version < "4"
+        has_times = "timestamp" in dict(self._rows.select(*self._time_columns).dtypes).values()
+        if is_guessed and has_times and _NO_ZONE not in self.table.options:
+            advice = f"set the option {_NO_ZONE} to true if they have none, or else to false"
+            raise InputError(f"Spark 3 cannot tell whether its times have a time zone: {advice}")
 
     def _month(self) -> Column:
         """The first day of a row's month. Of a text that is no ISO date, its year."""

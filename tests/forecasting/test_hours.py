@@ -235,6 +235,7 @@ def test_a_store_refreshes_its_hours_and_verifies_them(lab, table, tmp_path):
     scores = published("hourly_scores.csv")
     assert scores["lead"].max() == 58
     assert scores["mae"].iloc[-1] == pytest.approx((seen["forecast"] - seen["pm25"]).abs().mean(), abs=0.01)
+    assert_frame_equal(published("verified/hourly_scores.csv"), scores)
 
     report_step(settings)
     assert_frame_equal(published(), latest)

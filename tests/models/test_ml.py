@@ -163,7 +163,9 @@ def test_a_bad_param_and_an_output_that_exists_are_refused(frame):
 def test_weights_act_as_in_scikit_learn_and_bad_labels_and_weights_are_named(cluster):
     x, labels = make_moons(200, noise=0.4, random_state=0)
     weight = np.where(labels, 5.0, 1.0) * (np.arange(200) % 10 > 0)
-    rows = pd.DataFrame({"features": list(x), "label": labels, "w": weight, "text": "high", "n": range(200)})
+    rows = pd.DataFrame({"features": x.tolist(), "label": labels, "w": weight}).assign(
+        text="high", n=range(200)
+    )
     frame = cluster.spark.createDataFrame(rows)
     model = SVMEnsemble(learner="single", gamma=1, weightCol="w").fit(frame)
     predicted = model.transform(frame).orderBy("n").select("prediction").toPandas()["prediction"]

@@ -175,6 +175,23 @@ def test_the_command_takes_a_driver_from_spark_defaults_and_tells_clocks_from_in
     assert found == [("a", 1, 1), ("a", 2, 2), ("b", 1, 1), ("b", 2, 2)]
 
 
+def test_spark_3_is_not_left_to_guess_a_databases_clock(tmp_path, cluster, database, monkeypatch):
+    url, sql = database
+    hours = "generate_series(timestamp '2024-01-01', '2024-01-01 23:00', '1 hour') AS time"
+    sql(f"CREATE TABLE readings AS SELECT 'a' AS site, time, extract(hour FROM time) AS pm25 FROM {hours}")
+    cluster.spark.sql(f"ADD JAR '{DRIVER}'")
+    monkeypatch.setattr(type(cluster.spark), "version", "3.5.0")
+    agency = configured(tmp_path, jdbc(url, password=PASSWORD)[0])
+    with pytest.raises(InputError, match="set the option preferTimestampNTZ"):
+        ingest([], agency.settings())
+    agency.config.write_text(
+        agency.config.read_text().replace("dbtable", "preferTimestampNTZ = true, dbtable")
+    )
+    assert ingest([], agency.settings()) == 0
+    readings = Readings(str(agency.store / "readings"), agency.manifest.deliveries, agency.settings())
+    assert daily_table(readings.load(["a"]), agency.settings())["value"].to_pylist() == [11.5]
+
+
 @pytest.mark.slow
 def test_the_command_reads_and_writes_a_lasting_catalog(tmp_path):
     agency = configured(tmp_path, '[[input_tables]]\ntable = "readings"\n[output_tables]\ndatabase = "air"')

@@ -77,7 +77,9 @@ class TableParser(ReadingsParser):
             return {}
         sources = {self._months[source][0]: source for source in months}
         rows, (first, *_) = self._rows, self._time_columns
-        if (kind := dict(rows.dtypes)[first]) in _TIME_TYPES:  # A database or a partition can apply this.
+        kind = dict(rows.dtypes)[first]
+        is_bad_sql = self._is_spark_3_jdbc and kind == "timestamp_ntz"  # It sends such a time unquoted.
+        if kind in _TIME_TYPES and not is_bad_sql:  # A database or a partition can apply this.
             start = F.lit(min(map(str, sources))).cast(kind)
             rows = rows.where((rows[first] >= start) | F.isnull(first))
         rows = rows.withColumn(_MONTH, self._month()).where(F.col(_MONTH).isin(*sources))
@@ -102,7 +104,7 @@ class TableParser(ReadingsParser):
     def _table(self) -> DataFrame:
         table, reader = self.table, self.cluster.spark.read
         if table.format == "jdbc":
-            reader.option("fetchsize", 10_000).option(_NO_ZONE, self.cluster.spark.version >= "4")
+            reader.option("fetchsize", 10_000).option(_NO_ZONE, not self._is_spark_3_jdbc)
         if table.table:  # A long session remembers a table's files, which another program may have changed.
             self.cluster.spark.catalog.refreshTable(table.table)
         reader.options(**table.spark_options())
@@ -126,11 +128,14 @@ class TableParser(ReadingsParser):
         found = header.positions(["date", STAMP]) or header.positions(["year", *published])[:1]
         return [f"c{at}" for at in found or [0]]
 
+    @property
+    def _is_spark_3_jdbc(self) -> bool:
+        return self.table.format == "jdbc" and self.cluster.spark.version < "4"
+
     def _require_known_clock(self) -> None:
         """Spark 3 gives a database's times one type, whether or not they have a zone."""
-        is_guessed = self.table.format == "jdbc" and self.cluster.spark.version < "4"
         has_times = "timestamp" in dict(self._rows.select(*self._time_columns).dtypes).values()
-        if is_guessed and has_times and _NO_ZONE not in self.table.options:
+        if self._is_spark_3_jdbc and has_times and _NO_ZONE not in self.table.options:
             advice = f"set the option {_NO_ZONE} to true if they have none, or else to false"
             raise InputError(f"Spark 3 cannot tell whether its times have a time zone: {advice}")
 

@@ -178,10 +178,10 @@ def test_the_command_takes_a_driver_from_spark_defaults_and_tells_clocks_from_in
 def test_spark_3_is_not_left_to_guess_a_databases_clock(tmp_path, cluster, database, monkeypatch):
     url, sql = database
     hours = "generate_series(timestamp '2024-01-01', '2024-01-01 23:00', '1 hour') AS time"
-    sql(f"CREATE TABLE readings AS SELECT 'a' AS site, time, extract(hour FROM time) AS pm25 FROM {hours}")
+    sql(f"CREATE TABLE one_day AS SELECT 'a' AS site, time, extract(hour FROM time) AS pm25 FROM {hours}")
     cluster.spark.sql(f"ADD JAR '{DRIVER}'")
-    monkeypatch.setattr(type(cluster.spark), "version", "3.5.0")
-    agency = configured(tmp_path, jdbc(url, password=PASSWORD)[0])
+    monkeypatch.setattr(type(cluster.spark), "version", property(lambda _: "3.5.0"))
+    agency = configured(tmp_path, jdbc(url, "one_day", PASSWORD)[0])
     with pytest.raises(InputError, match="set the option preferTimestampNTZ"):
         ingest([], agency.settings())
     agency.config.write_text(

@@ -109,7 +109,8 @@ def summary(deliveries: Iterable[Delivery]) -> Iterator[str]:
     counts = [f"{total.kept:,} kept", f"{total.duplicate:,} duplicate"]
     rejected = total.rejected.items()
     counts += [f"{found.rows:,} rejected ({reason})" for reason, found in rejected if found.rows]
-    yield f"Read {total.read:,} rows from {len(read):,} file{'s' * (len(read) > 1)}: {', '.join(counts)}."
+    kind = "month" if all(delivery.table for delivery in read) else "file"
+    yield f"Read {total.read:,} rows from {len(read):,} {kind}{'s' * (len(read) > 1)}: {', '.join(counts)}."
     if values := [f"{found.values:,} ({reason})" for reason, found in rejected if found.values]:
         yield f"Single values set aside in other rows: {', '.join(values)}."
     for reason in reasons.REASONS:

@@ -55,7 +55,7 @@ def publish_report(job: Job, report: ReportData, files: Files, publication: Publ
     by_pollutant = summarise(rows, [*KEYS, "pollutant"], standard)
     files = files | {
         "bulletin.csv": csv_bytes(report.bulletin),
-        "areas.csv": csv_bytes(under_overrides(areas(rows, standard), "area", report.bulletin, standard)),
+        "areas.csv": csv_bytes(under_overrides(areas(rows, standard), report.bulletin, standard)),
         "sites.geojson": sites_geojson(report),
         "forecast.json": forecast_json(report),
         "reportingarea.dat": reporting_area(report.bulletin, by_pollutant, report.zones),

@@ -38,26 +38,24 @@ def chips(standard: Standard) -> list[Chip]:
     return [Chip(name, fill, _ink_on(fill)) for name, fill in fills]
 
 
-def under_overrides(
-    rows: pd.DataFrame, place: str, bulletin: pd.DataFrame, standard: Standard
-) -> pd.DataFrame:
-    """Rows of each `place` (a site or an area), day and pollutant, as the bulletin's overrides leave them.
+def under_overrides(rows: pd.DataFrame, bulletin: pd.DataFrame, standard: Standard) -> pd.DataFrame:
+    """Rows of each site or area, day and pollutant, as the bulletin's overrides leave them.
 
-    The override's pollutant takes its word, and no other stays worse. A place that lacks that pollutant
+    The override's pollutant takes its word, and no other stays worse. An area that lacks that pollutant
     takes it in every row. The model's own stays in the `model_` columns.
     """
     judged = ["aqi", "category", "warn_category", "alert"]
     rows = rows.assign(forecaster="", note="", **{f"model_{name}": rows[name] for name in judged})
     if bulletin.empty or not (bulletin["forecaster"] != "").any():
         return rows
-    keys = rows[[place]].assign(area=rows["area"].replace("", NO_AREA), date=rows["date"])
+    keys = rows[["area", "date"]].replace({"area": {"": NO_AREA}})
     overrides = bulletin[bulletin["forecaster"] != ""].set_index(["area", "date"])
     word = keys.join(overrides[[*judged, "pollutant", "forecaster", "note"]], ["area", "date"], how="inner")
     if word.empty:
         return rows
     own, level = rows.loc[word.index], standard.levels_named(word["category"])
     is_named = own["pollutant"] == word["pollutant"]
-    is_named |= ~is_named.groupby([word[place], word["date"]]).transform("any")
+    is_named |= ~is_named.groupby([word["area"], word["date"]]).transform("any")
     changed = {
         "aqi": is_named | (standard.levels_named(own["category"]) > level),
         "warn_category": is_named | (standard.levels_named(own["warn_category"]) > level),
@@ -152,7 +150,7 @@ class ReportData:
     def rows(self) -> pd.DataFrame:
         """The forecast under the overrides, worst warning first, with its sites' names and its caveats."""
         rows = self.forecast.fillna({"area": "", "reasons": ""}).astype({"aqi": float})
-        rows = self._ranked(under_overrides(rows, "site", self.bulletin, self.standard))
+        rows = self._ranked(under_overrides(rows, self.bulletin, self.standard))
         models = pd.Series(rows["model"].unique(), dtype=object)
         rows = rows.assign(
             name=site_names(rows["site"], self.sites),

@@ -16,6 +16,7 @@ from airspark.publish.bulletin import (
 )
 from airspark.publish.files import reporting_area
 from airspark.publish.scores import area_scores, category_scores, episodes
+from airspark.report.data import under_overrides
 from airspark.store.layout import upgraded_rows
 from airspark.store.manifest import Override
 
@@ -195,6 +196,18 @@ def test_an_override_replaces_only_forecasts_issued_from_its_day_until_it_is_cle
     assert result["aqi"].isna().tolist() == result["alert"].tolist() == [False, True, True, False]
     assert set(result["model_category"]) == {"Good"} and set(result["model_aqi"]) == {28}
     assert result["advice"][1] == US.categories[3].advice
+
+
+@pytest.mark.parametrize(
+    "pollutant, alerts", [("pm25", [True, False, False]), ("o3", [False, True, True]), ("pm10", [True] * 3)]
+)
+def test_an_override_raises_only_its_own_pollutant_if_the_area_measures_it(pollutant, alerts):
+    ozone = dict(pollutant="o3", forecast=0.02)
+    rows = forecasts(dict(site="a"), dict(site="a", **ozone), dict(site="b", **ozone))
+    word = overridden("Unhealthy", alert=True, pollutant=pollutant)
+    result = under_overrides(rows, with_overrides(bulletin(rows, US), [word], US), US)
+    assert result["alert"].tolist() == alerts
+    assert result["warn_category"].tolist() == ["Unhealthy" if alert else "Good" for alert in alerts]
 
 
 def test_airnows_layout_has_a_line_for_each_pollutant_with_the_main_one_first():

@@ -44,6 +44,7 @@ class TableParser(ReadingsParser):
         formats = (table.mapping,) if table.mapping else settings.formats
         super().__init__(settings.model_copy(update={"formats": formats}))
         self.cluster, self.name, self.table = cluster, name, table
+        self._is_spark_3_jdbc = table.format == "jdbc" and cluster.spark.version < "4"
         self._months: dict[Source, tuple[object, str]] = {}  # each one's key in Spark, and its hash
 
     def months(self) -> dict[str, Source]:
@@ -127,10 +128,6 @@ class TableParser(ReadingsParser):
         published = [name for name in header.names if "date" in name.lower() or "start" in name.lower()]
         found = header.positions(["date", STAMP]) or header.positions(["year", *published])[:1]
         return [f"c{at}" for at in found or [0]]
-
-    @property
-    def _is_spark_3_jdbc(self) -> bool:
-        return self.table.format == "jdbc" and self.cluster.spark.version < "4"
 
     def _require_known_clock(self) -> None:
         """Spark 3 gives a database's times one type, whether or not they have a zone."""

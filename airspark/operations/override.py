@@ -21,6 +21,7 @@ from airspark.operations import publish
 from airspark.operations.job import Job, start
 from airspark.operations.versions import settings_as_trained
 from airspark.publish.bulletin import standing_overrides
+from airspark.readers.sources import as_utf8
 from airspark.report.data import ReportData
 from airspark.store.files import read_bytes
 from airspark.store.layout import Store
@@ -61,8 +62,8 @@ def override(
             day=day_number(day),
             issue_day=day_number(report.issue_day),
             made=report.run.published.isoformat(timespec="seconds"),
-            name=_text(name),
-            note=_text(note),
+            name=as_utf8(name.strip()),
+            note=as_utf8(note.strip()),
         )
         standing = standing_overrides(job.manifest.overrides)
         # One whose area has left the bulletin can still be cleared.
@@ -144,11 +145,6 @@ def _judged(
         "pollutant": pollutant,
         "alert": alert,
     }
-
-
-def _text(given: str) -> str:
-    """A command line can hold bytes that are not UTF-8, which no output could."""
-    return given.strip().encode(errors="replace").decode()
 
 
 def review(

@@ -64,11 +64,11 @@ class Source:
 
     @property
     def name(self) -> str:
-        return _as_utf8(basename(self.path.split("?")[0] if self.path.startswith(WEB) else self.path))
+        return as_utf8(basename(self.path.split("?")[0] if self.path.startswith(WEB) else self.path))
 
     @property
     def public_path(self) -> str:
-        return _as_utf8(without_secrets(self.path))
+        return as_utf8(without_secrets(self.path))
 
     @property
     def partitions(self) -> dict[str, str]:
@@ -145,9 +145,9 @@ def _last_line_end(file: IO[bytes], size: int) -> int:
     return start + max(map(tail.rfind, _LINE_ENDS)) + 1
 
 
-def _as_utf8(path: str) -> str:
-    """Under an ASCII locale Python leaves the other bytes of a file's name undecoded."""
-    return path.encode(errors="surrogateescape").decode(errors="replace")
+def as_utf8(text: str) -> str:
+    """Under an ASCII locale Python leaves the other bytes of a file's name or an option undecoded."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _cause(error: Exception) -> str:

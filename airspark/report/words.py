@@ -8,7 +8,6 @@ from datetime import date, datetime, timedelta
 import numpy as np
 from numpy.typing import ArrayLike
 
-from airspark.air.calendar import to_date
 from airspark.air.pollutants import SPECIES
 
 MISSING = "\N{EN DASH}"
@@ -73,10 +72,6 @@ def day(when: date) -> str:
 
 def full_day(when: date) -> str:
     return f"{day(when)} {when.year}"
-
-
-def numbered_day(number: int) -> str:
-    return full_day(to_date(number))
 
 
 def time(when: datetime) -> str:

@@ -53,6 +53,7 @@ def test_a_refresh_in_the_evening_keeps_today_and_its_override(agency, monkeypat
         assert set(agency.forecast["issued_at"]) == {f"{today}T20:00"}
         assert set(pd.read_csv(agency.store / "hourly.csv")["issued"]) == {f"{today}T20:00"}
     assert "has not come" in agency.warnings[0]
+    assert "refreshed at 20:00, standard time" in (agency.store / "report.html").read_text()
 
     # With no time zone, a day's last hour shows that the network is ahead of this machine.
     agency.config.write_text('store = "store"')

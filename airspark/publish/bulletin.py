@@ -92,9 +92,10 @@ def highest(group: np.ndarray, *ranks: np.ndarray | pd.Series) -> np.ndarray:
 def _with_area_warnings(rows: pd.DataFrame, standard: Standard) -> pd.DataFrame:
     """Where an area's chance of a pollutant reaches a cut, its likeliest site carries that alert or warning.
 
-    Rows that were issued with no cuts keep their sites' own.
+    An area has the lowest of its sites' cuts. Rows that were issued with no cuts keep their sites' warnings.
     """
     group = rows.groupby(_AREA_KEYS).ngroup().to_numpy()
+    rows = rows.assign(**rows.filter(like="cut").groupby(group).transform("min"))
     correlation = rows.reindex(columns=["error_correlation"]).fillna(_BETWEEN_SITES).to_numpy(float)[:, 0]
     correlation = np.minimum(1 - (1 - correlation) ** _TAIL_DEPENDENCE, 0.98)
 

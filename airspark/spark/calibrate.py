@@ -11,7 +11,8 @@ from airspark import __version__
 from airspark.air.scores import reliability_bins
 from airspark.air.standards import get_standard
 from airspark.config import Settings
-from airspark.models.calibration import ErrorModel, OutOfFold, TargetModel, correlation_ratio, cuts
+from airspark.models.calibration import ErrorModel, OutOfFold, TargetModel, correlation_ratio
+from airspark.models.cuts import cuts, episode_level, in_episodes
 from airspark.models.examples import BLOCK_DAYS
 from airspark.models.forecaster import Arrays, Blend, FoldFit, fit_blend
 from airspark.spark.day_targets import PRIOR, DayExamples, DayState, DayTarget, day_name
@@ -51,14 +52,17 @@ def record_model(context: TrainContext, regions: list[Region]) -> Model:
     """From one pollutant's trained regions: the cuts and scores that their held-out forecasts give."""
     settings, pollutant = context.settings, regions[0].pollutant
     table = pa.concat_tables(read_table(region.url(context.folder, HELD_OUT)) for region in regions)
-    held_out, levels = table.to_pandas(), _levels(pollutant, settings)
+    held_out, levels = table.to_pandas(), np.array(_levels(pollutant, settings))
     day, half, observed = (held_out[name].to_numpy() for name in ("day", "half", "observed"))
     chances, events = held_out.filter(like="chance_").to_numpy(), observed[:, None] >= levels
     probability, event, is_category = chances[:, 0], events[:, 0], levels[0] in levels[1:]
     # Each half is scored with the cut that the other half gives.
     crossed = [cuts(chances[other], events[other], day[other], is_category)[0] for other in (~half, half)]
-    alert = probability >= (settings.alert_cut(pollutant) or np.where(half, *crossed))
-    persistent = held_out["persistence"].to_numpy() >= np.float32(levels[0])
+    today, start = held_out["persistence"].to_numpy(), episode_level(levels, events)
+    usual = np.where(half, *crossed)[:, None]
+    cut = in_episodes(usual, levels[:1], today, start) if is_category else usual
+    alert = probability >= (settings.alert_cut(pollutant) or cut[:, 0])
+    persistent = today >= np.float32(levels[0])
     return Model(
         release=__version__,
         folder=context.folder,
@@ -69,6 +73,7 @@ def record_model(context: TrainContext, regions: list[Region]) -> Model:
         regions=regions,
         extra_columns=settings.extra_columns,
         cuts=cuts(chances, events, day, is_category),
+        episode_level=start,
         mae=np.abs(held_out["forecast"] - observed).mean(skipna=False),
         persistence_mae=np.abs(held_out["persistence"] - observed).mean(),
         hits=(alert & event).sum(),

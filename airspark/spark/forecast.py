@@ -15,7 +15,7 @@ from airspark.cluster.dispatch import Cluster
 from airspark.cluster.mapper import Mapper
 from airspark.config import Settings
 from airspark.ingest.dataset import DailyDataset
-from airspark.models.calibration import HIGHEST_CUT, later_cuts
+from airspark.models.cuts import HIGHEST_CUT, in_episodes, later_cuts
 from airspark.models.examples import Cases
 from airspark.models.voting import Votes
 from airspark.publish.bulletin import area_of
@@ -159,7 +159,7 @@ def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
     shares = dict.fromkeys(("vote", "climatology_probability", "error_correlation"), 4)
     decimals = dict.fromkeys(amounts, task.decimals)
     rows = unrounded.days.round(decimals | dict.fromkeys(levels, 6) | shares)
-    cuts = _cuts(task, rows["horizon"].to_numpy(), len(levels))
+    cuts = _cuts(task, rows)
     reached = rows[levels].to_numpy() >= cuts
     worst = (reached * np.arange(len(levels))).max(axis=1)
     level, dates = standard.level(pollutant, rows["forecast"]), to_dates(rows["issued"])
@@ -179,14 +179,17 @@ def _rounded(task: ForecastTask, unrounded: Forecast) -> Forecast:
     return Forecast(rows, unrounded.hours)
 
 
-def _cuts(task: ForecastTask, horizons: np.ndarray, count: int) -> np.ndarray:
+def _cuts(task: ForecastTask, rows: pd.DataFrame) -> np.ndarray:
     """For each row, the chance that raises an alert, then that which warns of each category."""
     settings, pollutant = task.settings, task.region.pollutant
+    levels = np.append(task.threshold, get_standard(settings.standard).category_floors(pollutant))
     if chosen := settings.alert_cut(pollutant):
-        return np.full((len(horizons), count), chosen)
-    next_day = np.array(task.model.cuts if task.model else [HIGHEST_CUT] * count)
-    cuts = later_cuts(next_day, horizons)
-    if task.threshold not in get_standard(settings.standard).category_floors(pollutant):
+        return np.full((len(rows), len(levels)), chosen)
+    next_day = np.array(task.model.cuts if task.model else [HIGHEST_CUT] * len(levels))
+    cuts = later_cuts(next_day, rows["horizon"].to_numpy())
+    if task.model and task.model.episode_level:
+        cuts = in_episodes(cuts, levels, rows["persistence"].to_numpy(), task.model.episode_level)
+    if task.threshold not in levels[1:]:
         cuts[:, 0] = next_day[0]
     return cuts
 

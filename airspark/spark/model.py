@@ -129,6 +129,7 @@ class Model(TrainingRecord):
     extra_columns: tuple[str, ...] = ()  # the user's own inputs that it was given
     settings: dict[str, Any] = Field(default_factory=dict)  # given to `api.train`; `api.forecast` uses them
     cuts: list[float] = Field(default_factory=list)  # of an event, then of each category from the second on
+    episode_level: float | None = None  # a site that has reached it is in an episode, and has lower cuts
 
 
 @dataclass(frozen=True)

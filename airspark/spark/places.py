@@ -23,7 +23,7 @@ from airspark.spark.predict import DECIMALS
 from airspark.store.layout import PUBLISHED_FILES
 
 COLUMNS: list[str] = PUBLISHED_FILES["places"]
-_SHARED = ["date", "horizon", "pollutant", "unit", "issued", "threshold", "alert_cut"]
+_SHARED = ["date", "horizon", "pollutant", "unit", "issued", "threshold"]
 _AMOUNTS = ["forecast", "lower", "upper"]
 _PAST_DAYS, _LEARNED_EVERY = 365, 14  # Learning on fixed days gives a backtest the nightly job's variograms.
 _PLACES_PER_TASK, _ROWS_AT_ONCE = 4_000, 500_000
@@ -82,7 +82,7 @@ class Interpolator:
 
     def _kriged(self, rows: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
         """A task takes one field to one region's places, so its memory does not grow with the whole."""
-        rows = rows.filter(regex=rf"^({'|'.join([*_SHARED, *_AMOUNTS, *POSITION])}|site|age|late|cut_\d+)$")
+        rows = rows[[*_SHARED, *_AMOUNTS, *POSITION, "site", "age", "late", *rows.filter(like="cut")]]
         fields = [self._field(own, *key) for key, own in rows.groupby(["pollutant", "issued"])]
         by_region = places[POSITION].iloc[np.lexsort([places["longitude"], places["latitude"] // 2])]
         blocks = [by_region[at : at + _PLACES_PER_TASK] for at in range(0, len(places), _PLACES_PER_TASK)]
@@ -113,12 +113,14 @@ def _krige(task: tuple[_Field, pd.DataFrame]) -> pd.DataFrame:
     km, reach = kriging.km[place, 0], field.variogram.reach_km
     logs = np.where(km <= reach, np.reshape(np.hsplit(logs, len(_AMOUNTS)), (len(_AMOUNTS), -1)), np.nan)
     too_far = f"too far from a monitor: beyond {reach:.0f} km a forecast does not beat climatology"
-    rows, cuts = days[_SHARED].iloc[day].set_axis(places.index[place]), days.filter(like="cut").to_numpy()
-    return _described(rows, logs, field.variogram.error * kriging.variance[place], cuts[day], field).assign(
+    rows, nearest = days[_SHARED].iloc[day].set_axis(places.index[place]), kriging.sites[place, 0]
+    cuts = field.rows.set_index(["site", "horizon"]).filter(like="cut").unstack().to_numpy()
+    cuts = cuts.reshape(len(sites), -1, len(days))[nearest, :, day]
+    return _described(rows, logs, field.variogram.error * kriging.variance[place], cuts, field).assign(
         nearest_km=km.round(1),
         reason=np.array([too_far, ""], object)[(km <= reach).astype(int)],
         sure=_SURE[np.digitize(km, [reach / 3, reach * 2 / 3])],
-        **{name: sites[name].to_numpy()[kriging.sites[place, 0]] for name in ("site", "age", "late")},
+        **{name: sites[name].to_numpy()[nearest] for name in ("site", "age", "late")},
     )
 
 
@@ -141,6 +143,7 @@ def _described(
         **dict(zip(_AMOUNTS, amounts, strict=True)),
         probability=chances[0],
         alert=reached[0],
+        alert_cut=cuts[:, 0],
         aqi=pd.array(standard.aqi(pollutant, amounts[0]), "Int64"),
         category=names[level],
         warn_category=names[np.where(level < 0, -1, np.maximum(level, warned))],

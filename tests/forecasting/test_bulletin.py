@@ -82,6 +82,12 @@ def test_an_area_is_warned_by_its_own_chances_though_no_site_is():
     ]
 
 
+def test_an_area_takes_the_lowest_cut_of_its_sites():
+    rows = forecasts(dict(site="a", probability=0.19), dict(site="b", probability=0.15, alert_cut=0.2))
+    (town,) = bulletin(rows, US).itertuples()
+    assert town.alert and town.alert_cut == 0.2 < town.probability < 0.4
+
+
 def test_episodes_are_runs_of_events_with_the_notice_of_their_first_day():
     observed = [5, 40, 130, np.nan, 60, 5, 36, *[np.nan] * 3, 37]
     rows = forecasts(

@@ -37,6 +37,16 @@ def test_forecasts_beat_persistence_and_climatology_and_are_calibrated(plain):
     assert (rows["vote"][event] >= 0.5).mean() * (rows["vote"][~event] < 0.5).mean() > 0.7**2
 
 
+def test_a_site_in_an_episode_has_a_lower_cut_for_the_categories_that_it_has_reached(lab, table):
+    is_smoky = (table["site"] == "simulated-0001") & (table["date"] > "2024-06-28")
+    days = lab.days(table.assign(pm25=(table["pm25"] * 0.6).mask(is_smoky, 60 + table["pm25"])))
+    rows = lab.forecast(days, lab.train(days, "2024-06-20"), TRAINED)
+    cuts, smoky = rows.filter(regex="^cut_").to_numpy(), rows["site"] == "simulated-0001"
+    assert (cuts[smoky, :3] == 0.2).all() and (cuts[smoky, 3:] >= 0.3).all() and (cuts[~smoky] > 0.2).all()
+    assert rows["alert_cut"].equals(rows["cut_2"])
+    assert rows["alert"].equals(rows["probability"] >= rows["alert_cut"])
+
+
 def test_several_regions_with_halos_forecast_every_site_as_well(lab, table, plain, monkeypatch):
     monkeypatch.setattr(model, "REGION_SITES", 5)
     days = lab.days(table[(table["site"] != "simulated-0012") | (table["date"] > "2024-08-01")])

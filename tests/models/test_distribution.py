@@ -2,14 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from airspark.models.calibration import (
-    USUAL_CUT,
-    ResidualModel,
-    alert_cut,
-    correlation_ratio,
-    cuts,
-    later_cuts,
-)
+from airspark.models.calibration import ResidualModel, correlation_ratio
+from airspark.models.cuts import USUAL_CUT, alert_cut, cuts, episode_level, later_cuts
 from airspark.models.distribution import LOGITS, Distribution, logistic
 from airspark.publish.bulletin import chance_of_any
 
@@ -93,6 +87,13 @@ def test_a_rare_event_gets_a_lower_cut_from_a_long_record_and_the_cuts_stay_in_o
 def test_cuts_rise_after_the_next_day_and_stay_in_order():
     found = later_cuts(np.array([0.25, 0.25, 0.4]), np.array([0, 1, 2, 7]))
     assert found.tolist() == [[0.25, 0.25, 0.4], [0.25, 0.25, 0.4], [0.29, 0.29, 0.44], [0.45, 0.45, 0.45]]
+
+
+@pytest.mark.parametrize("unhealthy_days, start", [(5, 35.5), (15, 55.5)])
+def test_an_episode_starts_at_the_first_rare_level_from_the_events_upwards(unhealthy_days, start):
+    levels = np.array([35.5, 9.1, 35.5, 55.5])
+    days = np.where(np.arange(100) < unhealthy_days, 40.0, 5.0)
+    assert episode_level(levels, days[:, None] >= levels) == start
 
 
 def test_alerts_number_a_little_more_than_events():

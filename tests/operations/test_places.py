@@ -164,6 +164,19 @@ def test_a_night_with_places_and_boundaries(established):
     assert json.loads((store / "surface.geojson").read_text())["features"] == []
 
 
+@pytest.mark.parametrize("is_nearest", [True, False])
+def test_a_place_has_the_cuts_of_its_nearest_monitor(established, is_nearest):
+    geography, rows = with_geography(established), established.rows_of(1)
+    hill = pd.read_csv(geography["places"]).query("place == 'hill'")[["lat", "lon"]]
+    background = rows[rows.site != "simulated-0002"]
+    distances = haversine_distances(np.radians(hill), np.radians(background[["latitude", "longitude"]]))
+    smoky = background.site.iloc[distances.argmin() if is_nearest else distances.argmax()]
+    established.deliver("tonight.csv", rows.assign(pm25=rows.pm25.mask(rows.site == smoky, 70)))
+    established.night(1, **geography)
+    cuts = pd.read_csv(established.store / "bulletin.csv").groupby("area").alert_cut.agg(set)
+    assert cuts["Plain"] == {0.2} and (cuts["Hills"] == {0.2}) == is_nearest
+
+
 def test_later_readings_do_not_reach_a_backtests_places(agency):
     settings, tables = agency.settings(**with_geography(agency)), []
     for name, factor in (("plain", 1), ("changed", np.random.default_rng(0).uniform(1, 3, 120))):

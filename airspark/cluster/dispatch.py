@@ -80,9 +80,8 @@ class Cluster:
         numbered = list(enumerate(items))
         if not numbered:
             return []
-        return self._results(
-            self.generate(lambda each: _boxed(function, *each), numbered, _RESULTS, costs), label
-        )
+        boxed = self.generate(lambda each: _boxed(function, *each), numbered, _RESULTS, costs)
+        return self._results(boxed, label)
 
     def map_partitions(
         self, frame: DataFrame, function: Callable[[int, pd.DataFrame], Result], label: str = ""

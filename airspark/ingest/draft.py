@@ -104,7 +104,8 @@ class Draft:
         named, is_end = _like(self.cells, "time", "hour"), names.WORDS["end"].search
         spelled = [name for name in self.cells if name in named or name not in self.numeric]
         spelled.sort(key=lambda name: (bool(names.clock_named(name)), bool(is_end(name))))
-        dates = [name for name in spelled if self._mostly(name, lambda text: times.stamps_among([text]))]
+        dated = [name for name in self.cells if self._mostly(name, lambda text: times.stamps_among([text]))]
+        dates = [name for name in spelled if name in dated]
         clocks = [name for name in _like(spelled, "clock", "hour") if self._mostly(name, times.clock)]
         fields = [name for field in FIELDS for name in _like(self.cells, field)[:1]]
         if dates and not self.ask("time", None):
@@ -113,7 +114,7 @@ class Draft:
             self.keys["stamp"] = "end" if is_end(found[-1]) and (has_hours or clocks) else None
             return found
         found = self._columns("time", "", fields if len(fields) > 2 else named[:2] or None)
-        if len(found) < 3 and found[0] not in dates:
+        if len(found) < 3 and found[0] not in dated:
             example = " ".join(map(self.header.first, found))
             stated = " ".join(re.findall(r"\b(?:YY|MM|DD|HH)[-YMDHS/.:]*", " ".join(found).upper()))
             stated = re.sub("|".join(DATA["fields"]), lambda field: DATA["fields"][field[0]], stated)

@@ -58,7 +58,7 @@ class Answers(dict[str, Any]):
         kind = key.partition(".")[0]
         if key in self or kind in self or subject is None:
             return self.get(key, self.get(kind))
-        question = DATA["questions"].get(kind, DATA["questions"]["other"]).format(subject)
+        question = DATA["questions"]["refused" if isinstance(subject, InputError) else kind].format(subject)
         shown = default if default is None or isinstance(default, str) else json.dumps(default)
         if sys.stdin.isatty():
             return self.take(key, typer.prompt(question, shown, prompt_suffix=" ", err=True))

@@ -131,6 +131,21 @@ def test_an_odd_time_needs_its_format(save, daily, init, drafted):
     assert found[["date", "value"]].values.tolist() == [[DAY, 6]]
 
 
+@pytest.mark.parametrize(("title", "options"), [("ts", ()), ("t", ("--set", "time=t"))])
+def test_unix_times_need_no_format(save, drafted, title, options):
+    rows = table(f"site,{title},pm25", lambda _, time: f"A,{time.value // 10**6},6", start="2024-03-19 23:00")
+    assert drafted(save(rows), *ZONE, *options)[["date", "value"]].values.tolist() == [[DAY, 6]]
+
+
+def test_an_hour_written_as_a_range(save, init, drafted):
+    path = save(table("site,date,hour,pm25", lambda n, _: f"A,20.03.2024,{n:02}:00 - {n + 1:02}:00,{n % 4}"))
+    columns = *ZONE, "--set", 'time=["date", "hour"]'
+    refusal = init(path, *columns)[1]
+    assert "'20.03.2024 00:00 - 01:00'" in refusal and "such as /" not in refusal
+    found = drafted(path, *columns, "--set", "time_format=%d.%m.%Y %H:%M - %f:00")
+    assert found[["date", "value"]].values.tolist() == [[DAY, 1.5]]
+
+
 def test_the_first_filled_column_counts(save, values, drafted):
     path = save(["day,final,draft", f"{DAY},5,50", f"{NEXT},,6", f"{THIRD},7,"])
     found = values(path, formats=[{"time": "day", "columns": {"pm25": ["final", "draft"]}}])

@@ -23,6 +23,7 @@ from airspark.readers.tables import Table
 
 DATA = read_data("ingest/draft.toml")
 FIELDS = ("year", "month", "day", "hour", "minute")
+_MOST_FLAGS = 12
 Titles = dict[str, list[str]]  # by variable, the columns or the labels of rows that name it
 
 
@@ -106,7 +107,7 @@ class Draft:
         spelled.sort(key=lambda name: (bool(names.clock_named(name)), bool(is_end(name))))
         dated = [name for name in self.cells if self._mostly(name, lambda text: times.stamps_among([text]))]
         dates = [name for name in spelled if name in dated]
-        clocks = [name for name in _like(spelled, "clock", "hour") if self._mostly(name, times.clock)]
+        clocks = [name for name in _like(spelled, "clock", "hour") if self._mostly(name, _is_clock)]
         fields = [name for field in FIELDS for name in _like(self.cells, field)[:1]]
         if dates and not self.ask("time", None):
             has_hours = any(each.seconds for each in times.stamps_among(self.header.sample(dates[0])))
@@ -128,7 +129,7 @@ class Draft:
         def told_apart(*columns: str) -> int:
             return len(self.cells[[*self.time, *variable, *columns]].drop_duplicates())
 
-        found, enough = list(filter(names.is_id, self.free)), 1.5 * told_apart()
+        found, enough = list(filter(names.is_id, self.free)) or _like(self.free, "site"), 1.5 * told_apart()
         if not found and enough < len(self.cells):
             found = [name for name in self.free[:20] if told_apart(name) > enough]
         return sorted(found, key=lambda name: (-told_apart(name), self.cells[name].nunique()))
@@ -210,7 +211,9 @@ class Draft:
     def _is_flag(self, name: str) -> bool:
         if self.by_hour and names.hour_named(name) is not None:
             return bool(self._mostly(name, str.isalpha))
-        return mapped.holds_flags(self.header, self.header.find(name) or 0)
+        starts_blank = name in self.numeric and not any(self.header.sample(name))
+        has_readings = starts_blank and self.cells[name].nunique() > _MOST_FLAGS
+        return mapped.holds_flags(self.header, self.header.find(name) or 0) and not has_readings
 
     def _flags(self, flags: list[str]) -> None:
         is_shared = len(flags) == 1 and "column_per_site" not in self.keys and not _pollutant_in(flags[0])
@@ -218,7 +221,7 @@ class Draft:
         counts = self.cells[flags].stack().value_counts()
         commonest = set(counts.index[:1]).difference(_like(counts.index, "bad_flag"))
         good = sorted(commonest.union(_like(counts.index, "good_flag")))
-        self.keys["valid"] = self.ask("valid", counts.head(12).to_dict(), good or None)
+        self.keys["valid"] = self.ask("valid", counts.head(_MOST_FLAGS).to_dict(), good or None)
 
     def _take(self, columns: Iterable[str], key: str = "") -> list[str]:
         """Mark the columns as used. A `key` names only the first, or the one that the user gave."""
@@ -234,6 +237,11 @@ class Draft:
 
 def _like(texts: Iterable[str], *kinds: str) -> list[str]:
     return [text for text in texts if any(re.search(DATA["words"][kind], text, re.I) for kind in kinds)]
+
+
+def _is_clock(text: str) -> bool:
+    """Even an odd spelling counts, or its hours would be taken for sites."""
+    return bool(times.clock(text) or re.match(r"[^\w+-]?\d\d?:\d\d(?!.*\d{4})", text))
 
 
 def _is_unit(text: str) -> bool:

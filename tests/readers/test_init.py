@@ -139,11 +139,34 @@ def test_unix_times_need_no_format(save, drafted, title, options):
 
 def test_an_hour_written_as_a_range(save, init, drafted):
     path = save(table("site,date,hour,pm25", lambda n, _: f"A,20.03.2024,{n:02}:00 - {n + 1:02}:00,{n % 4}"))
-    columns = *ZONE, "--set", 'time=["date", "hour"]'
-    refusal = init(path, *columns)[1]
+    refusal = init(path, *ZONE)[1]
     assert "'20.03.2024 00:00 - 01:00'" in refusal and "such as /" not in refusal
-    found = drafted(path, *columns, "--set", "time_format=%d.%m.%Y %H:%M - %f:00")
+    found = drafted(path, *ZONE, "--set", "time_format=%d.%m.%Y %H:%M - %f:00")
     assert found[["date", "value"]].values.tolist() == [[DAY, 1.5]]
+
+
+def test_oddly_spelled_hours_are_not_sites(save, init, drafted):
+    path = save(table("Stationscode;Datum;Uhrzeit;Messwert", lambda n, _: f"B1;20.03.2024;'{n + 1:02}:00';9"))
+    assert "--set time_format=" in init(path, *ZONE, "--pollutant", "pm25")[1]
+    assert by_site(drafted(path, *ZONE, "--set", "time_format=%d.%m.%Y '%H:%M'")) == {"B1": 9}
+
+
+def test_a_sensors_number_is_not_a_column_of_readings(save, drafted):
+    path = save(table("IdSensore,Data,Valore,idOperatore", lambda _, time: f"5504,{time},12,1"))
+    assert by_site(drafted(path)) == {"5504": 12}
+
+
+@pytest.mark.parametrize(
+    "titles",
+    ["Registros validados;Registros preliminares;Registros no validados", "validated;draft;unvalidated"],
+)
+def test_readings_that_start_blank_are_not_flags(save, drafted, titles):
+    def row(number, time):
+        cells = ["", "", ""]
+        cells[number // 240] = str(10 + number % 24)
+        return ";".join([str(time), *cells])
+
+    assert drafted(save(table(f"fecha;{titles}", row, 720)))["value"].tolist() == [21.5] * 30
 
 
 def test_the_first_filled_column_counts(save, values, drafted):

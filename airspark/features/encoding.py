@@ -63,9 +63,8 @@ class TrainingSet(NamedTuple):
     ) -> "TrainingSet":
         """The values of the last `days_unknown` days had not come out by the issue time."""
         panel, halo = panels
-        inputs = Inputs(
-            _with_outages(panel, np.random.default_rng(seed)), halo, pollutant, state, horizons, stand_in=True
-        )
+        gapped = _with_outages(panel, np.random.default_rng(seed))
+        inputs = Inputs(gapped, halo, pollutant, state, horizons, stand_in=True)
         value = panel[f"{pollutant}.value"].copy()
         value[:, panel.days - days_unknown :] = np.nan
         ahead = np.stack([shift(value, -horizon).ravel() for horizon in horizons])

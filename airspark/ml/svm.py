@@ -135,9 +135,8 @@ class SVMEnsembleModel(_SvmParams, stages.FittedStage):
             }
 
         features = stages.features_of(dataset, self.getFeaturesCol())
-        return stages.with_predictions(
-            dataset, features, self.numFeatures, self._key("siteCol"), vote, outputs
-        )
+        site = self._key("siteCol")
+        return stages.with_predictions(dataset, features, self.numFeatures, site, vote, outputs)
 
 
 def _packed(

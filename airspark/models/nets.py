@@ -229,9 +229,8 @@ def fit_nets(
         )
         weights = np.zeros((x.shape[1], settings.hidden, count), np.float32)
         weights[columns] = nets.hidden_weights * gain
-        pairs.append(
-            Nets(weights, nets.hidden_bias, nets.output_weights * spread, nets.output_bias * spread + centre)
-        )
+        output_weights, output_bias = nets.output_weights * spread, nets.output_bias * spread + centre
+        pairs.append(Nets(weights, nets.hidden_bias, output_weights, output_bias))
     return join_nets(pairs)
 
 

@@ -150,9 +150,8 @@ def by_issue_day(name: str, store: Store, manifest: Manifest) -> Table:
     def rows(own_days: Sequence[int]) -> pa.Table:
         pieces = [schema.empty_table()]
         for day in own_days:
-            table = pa.Table.from_pandas(
-                read(issues[day]).assign(issue_day=to_date(day)), preserve_index=False
-            )
+            issued = read(issues[day]).assign(issue_day=to_date(day))
+            table = pa.Table.from_pandas(issued, preserve_index=False)
             columns = [
                 table[each] if each in table.column_names else pa.nulls(len(table)) for each in schema.names
             ]

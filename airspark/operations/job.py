@@ -208,9 +208,8 @@ class Job:
             if each.table
         }
         self.summary.serving = self.transaction.committed.serving
-        write_summary(
-            self.transaction, self.summary.model_dump_json(indent=2).encode(), self._messages.getvalue()
-        )
+        as_json = self.summary.model_dump_json(indent=2).encode()
+        write_summary(self.transaction, as_json, self._messages.getvalue())
 
 
 @contextmanager

@@ -24,9 +24,8 @@ _IN_DEGREES = "latitude and longitude may be swapped, or projected rather than i
 
 def read_geography(settings: Settings, sites: pd.DataFrame, listed: Mapping[str, Site]) -> dict:
     """The fields of a `DailyDataset` that `places` and `boundaries` bear on."""
-    described = pd.DataFrame(
-        [vars(listed.get(site, Site())) for site in sites["site"]], sites.index, ["kind", "area"]
-    )
+    entries = [vars(listed.get(site, Site())) for site in sites["site"]]
+    described = pd.DataFrame(entries, sites.index, ["kind", "area"])
     background = sites[~described["kind"].str.contains(_LOCAL_KINDS)].dropna(subset=POSITION)["site"]
     if settings.places and background.empty:
         raise InputError("`places` needs a background site with a position: give one in the sites table")

@@ -58,7 +58,6 @@ def monitor_states(report: ReportData) -> pd.DataFrame:
     is_current = monitors["status"] == "forecast"
     state = monitors["status"].mask(is_current & (monitors["stuck_hours"] > 0), "stuck")
     state = state.mask(is_current & (monitors["capture"] < _LOW_CAPTURE), "gaps")
-    monitors = monitors.assign(
-        name=site_names(monitors["site"], report.sites), state=pd.Categorical(state, _STATES)
-    )
+    names = site_names(monitors["site"], report.sites)
+    monitors = monitors.assign(name=names, state=pd.Categorical(state, _STATES))
     return monitors.sort_values(["state", "capture", "last_date"])

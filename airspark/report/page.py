@@ -44,9 +44,8 @@ def table(
     numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in shown.dtypes]
     specs = [(formats or {}).get(name) for name in shown.columns]
     rows = [list(map(_cell, row, specs)) for row in shown.itertuples(index=False)]
-    return macros("table.html").table(
-        caption, list(shown.columns), numeric, rows, len(frame) - len(shown), file
-    )
+    left_out = len(frame) - len(shown)
+    return macros("table.html").table(caption, list(shown.columns), numeric, rows, left_out, file)
 
 
 def render(template: str, **values: Any) -> str:

@@ -37,9 +37,8 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(
-            manager, lanes, ir.ArrayType(lanes.part, lanes.parts) if lanes.parts > 1 else lanes.part
-        )
+        stored_as = ir.ArrayType(lanes.part, lanes.parts) if lanes.parts > 1 else lanes.part
+        super().__init__(manager, lanes, stored_as)
 
 
 def aligned_empty(*shape: int) -> np.ndarray:

@@ -159,7 +159,7 @@ class Draft:
         self.keys["files"] = re.sub(r"\d{4,}[\d_-]*", "*", glob.escape(self.header.file))
         used = [*columns, *flags, *self.time, *self.keys.values()]
         unused = [name for name in self.cells if name not in used and self.cells[name].any()]
-        self.keys["ignore"] = list(map(glob.escape, unused))
+        self.keys["ignore"] = list(map(glob.escape, unused)) or None
         return titles
 
     def _pollutant(self) -> str:

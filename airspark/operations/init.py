@@ -77,7 +77,7 @@ def init(patterns: list[str], wanted: list[str], answers: Answers, out: str) -> 
     if os.path.lexists(out):
         raise InputError(f"{out} is there already, and init overwrites nothing: choose another --out")
     sources, maps_plain, sites = find_sources(resolved(patterns, os.getcwd())), False, None
-    top = {"inputs": [_seen_from(out, pattern) for pattern in patterns], "pollutants": wanted}
+    top = {"inputs": [_seen_from(out, pattern) for pattern in patterns], "pollutants": wanted or None}
     while sites is None:
         maps_plain |= bool(answers.of(MAPPING_KEYS))
         text, left_out = _config(sources, top, answers, maps_plain)
@@ -129,7 +129,7 @@ def _config(sources: Sequence[Source], top: dict, answers: Answers, maps_plain: 
                 if found and tuple(found[0].names) in left_out:
                     continue
                 is_plain = bool(found and found[1].format in ("plain", "openair"))
-                if (is_plain or not found) and (draft := _draft(table, answers, top["pollutants"])):
+                if (is_plain or not found) and (draft := _draft(table, answers, top["pollutants"] or [])):
                     entries[0]["timezone"] = draft.clock(is_plain) or entries[0].get("timezone")
                     if maps_plain or not is_plain or draft.keys.get("timezone"):
                         draft.complete()
@@ -215,6 +215,6 @@ def _settings(text: str) -> Settings:
 
 def _toml(entries: list[dict]) -> str:
     """The top-level keys, and then each mapping's."""
-    given = [[pair for pair in each.items() if pair[1] not in (None, [])] for each in entries]
+    given = [[pair for pair in each.items() if pair[1] is not None] for each in entries]
     lines = [[f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in own] for own in given]
     return "\n[[formats]]\n".join(map("".join, lines))

@@ -169,6 +169,27 @@ def test_readings_that_start_blank_are_not_flags(save, drafted, titles):
     assert drafted(save(table(f"fecha;{titles}", row, 720)))["value"].tolist() == [21.5] * 30
 
 
+def test_flags_that_are_numbers_of_two_digits(save, drafted):
+    def row(hour, time):
+        return f"{time},{700 if hour < 3 else 14},{99 if hour < 3 else 10},33,10"
+
+    assert by_site(drafted(save(table("stamp,Elm,Elm flag,Oak,Oak flag", row)))) == {"Elm": 14, "Oak": 33}
+
+
+def test_columns_about_the_day_or_the_network_are_not_sites(save, drafted):
+    header = "stamp,Day of year,Elm,Elm capture (%),Oak,Network average,Limit value"
+    path = save(table(header, lambda _, time: f"{time},80,14,100,30,22,50"))
+    assert by_site(drafted(path)) == {"Elm": 14, "Oak": 30}
+
+
+def test_a_site_that_looks_like_flags_can_be_declared_none(save, init, drafted):
+    path = save(
+        table("stamp,Elm,Elm Park", lambda n, time: f"{time},14,{n % 24 + 10 if n >= 240 else ''}", 264)
+    )
+    assert "`flag_columns`" in init(path, *ZONE, "--pollutant", "pm25")[1]
+    assert by_site(drafted(path, *ZONE, "--set", "flag_columns=[]")) == {"Elm": 14, "Elm Park": 21.5}
+
+
 def test_the_first_filled_column_counts(save, values, drafted):
     path = save(["day,final,draft", f"{DAY},5,50", f"{NEXT},,6", f"{THIRD},7,"])
     found = values(path, formats=[{"time": "day", "columns": {"pm25": ["final", "draft"]}}])

@@ -182,8 +182,9 @@ def is_row_number(header: Header, at: int) -> bool:
 
 def holds_flags(header: Header, at: int) -> bool:
     """Whether a column has no readings, and is named for flags or after the column to its left."""
-    follows = at > 0 and re.match(rf"{re.escape(header.names[at - 1])}[\W_]", header.names[at])
-    has_readings = any(len(text) > 1 and decimal_of(text) > 0 for text in header.sample(at))
+    follows = at > 0 and re.match(rf"{re.escape(header.names[at - 1])}[\W_]+(.*)", header.names[at])
+    has_codes = follows and names.WORDS["only_flag"].fullmatch(follows[1])
+    has_readings = not has_codes and any(len(text) > 1 and decimal_of(text) > 0 for text in header.sample(at))
     return bool(follows or names.WORDS["flag"].search(header.names[at])) and not has_readings
 
 

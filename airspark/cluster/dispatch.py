@@ -123,11 +123,8 @@ class Cluster:
         def setting(name: str, default: object = "") -> str:
             return self.spark.conf.get(f"spark.{name}", None) or str(default)
 
-        if (
-            self.local
-            or setting("dynamicAllocation.enabled").lower() != "true"
-            or setting("default.parallelism")
-        ):
+        is_dynamic = not self.local and setting("dynamicAllocation.enabled").lower() == "true"
+        if not is_dynamic or setting("default.parallelism"):
             return 0
         executors = int(setting("dynamicAllocation.maxExecutors", DYNAMIC_CORES))
         return min(executors * int(setting("executor.cores", 1)), DYNAMIC_CORES)

@@ -105,8 +105,7 @@ class Draft:
         named, is_end = _like(self.cells, "time", "hour"), names.WORDS["end"].search
         spelled = [name for name in self.cells if name in named or name not in self.numeric]
         spelled.sort(key=lambda name: (bool(names.clock_named(name)), bool(is_end(name))))
-        dated = [name for name in self.cells if self._mostly(name, lambda text: times.stamps_among([text]))]
-        dates = [name for name in spelled if name in dated]
+        dates = [name for name in spelled if self._mostly(name, _is_date)]
         clocks = [name for name in _like(spelled, "clock", "hour") if self._mostly(name, _is_clock)]
         fields = [name for field in FIELDS for name in _like(self.cells, field)[:1]]
         if dates and not self.ask("time", None):
@@ -115,7 +114,7 @@ class Draft:
             self.keys["stamp"] = "end" if is_end(found[-1]) and (has_hours or clocks) else None
             return found
         found = self._columns("time", "", fields if len(fields) > 2 else named[:2] or None)
-        if len(found) < 3 and found[0] not in dated:
+        if len(found) < 3 and not self._mostly(found[0], _is_date):
             example = " ".join(map(self.header.first, found))
             stated = " ".join(re.findall(r"\b(?:YY|MM|DD|HH)[-YMDHS/.:]*", " ".join(found).upper()))
             stated = re.sub("|".join(DATA["fields"]), lambda field: DATA["fields"][field[0]], stated)
@@ -129,8 +128,8 @@ class Draft:
         def told_apart(*columns: str) -> int:
             return len(self.cells[[*self.time, *variable, *columns]].drop_duplicates())
 
-        found, enough = list(filter(names.is_id, self.free)) or _like(self.free, "site"), 1.5 * told_apart()
-        if not found and enough < len(self.cells):
+        found = list(filter(names.is_id, self.free)) or _like(self.free, "site")
+        if not found and (enough := 1.5 * told_apart()) < len(self.cells):
             found = [name for name in self.free[:20] if told_apart(name) > enough]
         return sorted(found, key=lambda name: (-told_apart(name), self.cells[name].nunique()))
 
@@ -237,6 +236,10 @@ class Draft:
 
 def _like(texts: Iterable[str], *kinds: str) -> list[str]:
     return [text for text in texts if any(re.search(DATA["words"][kind], text, re.I) for kind in kinds)]
+
+
+def _is_date(text: str) -> bool:
+    return bool(times.stamps_among([text]))
 
 
 def _is_clock(text: str) -> bool:

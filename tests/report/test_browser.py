@@ -504,7 +504,8 @@ def test_health_accounts_for_every_monitor_worst_first(page, show, make_report):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
-def test_axe_finds_nothing_serious(page, show, make_report, serious_violations, width):
+def test_axe_finds_nothing_serious(serious_violations, page, show, make_report, width):
+    # The first fixture skips without axe-core, and must do so before `show` expects a page.
     alerts = [(f"00{n}", "pm25", 1, value) for n, value in enumerate((20, 40, 60, 150, 300))]
     report = overridden(make_report(alerts=alerts, hours=True), "Town 0", 2, "Good")
     report.forecast.loc[report.forecast.site == "002", "late"] = True

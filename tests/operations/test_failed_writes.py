@@ -9,6 +9,15 @@ import pytest
 
 from airspark.cluster.dispatch import Cluster
 
+# Each failure costs a whole night. One loop writes all published files, so a few stand for the rest.
+SAMPLES = ("forecast.csv", "report.html", "scores.csv")
+
+
+def spared_in_quick_test(store):
+    (published,) = store.glob("published/*")
+    alike = [path.name for path in published.iterdir() if path.name not in SAMPLES]
+    return ["scratch", *alike, *(f"published/ID/{name}" for name in alike)]
+
 
 def failing_one_new_write(store, state, spared):
     """A context in which the first write that has never failed does, on the driver or an executor.
@@ -40,11 +49,11 @@ def failing_one_new_write(store, state, spared):
     return context
 
 
-@pytest.fixture(params=["lasting files", pytest.param("scratch files too", marks=pytest.mark.slow)])
+@pytest.fixture(params=["each kind of file", pytest.param("every file", marks=pytest.mark.slow)])
 def faults(request, established, tmp_path, monkeypatch):
     state = tmp_path / "faults"
     state.mkdir()
-    spared = ["scratch"] if request.param == "lasting files" else []
+    spared = spared_in_quick_test(established.store) if request.param == "each kind of file" else []
     context = failing_one_new_write(str(established.store), state, spared)
     generate = Cluster.generate
 

@@ -22,13 +22,13 @@ lint: $(VENV)/.test
 bench: java $(VENV)/.bench $(VENV)/.chronos
 	$(BIN)/python -m benchmarks $(BENCH)
 
-# Thirty nights of bad deliveries, a failure of every write, twenty kills, and each kind of damage.
+# Thirty nights of bad deliveries, a failure of every write, each kind of damage, and killed drivers and workers.
 drills: java $(VENV)/.test
-	$(BIN)/pytest -m slow --capture=no tests/operations
+	$(BIN)/pytest -m slow --capture=no tests/operations tests/deployment/test_cluster.py
 
 # The main job on the oldest and newest Spark and over Spark Connect, each in an environment of its own.
 test-versions: java $(VENV)/.test
-	$(BIN)/pytest -m slow --capture=no tests/deployment
+	$(BIN)/pytest -m slow --capture=no tests/deployment/test_installs.py
 
 # Builds the image and runs compose's services in it: with Docker, else buildah. ENGINE=buildah chooses.
 test-image: $(VENV)/.test

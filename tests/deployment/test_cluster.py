@@ -21,6 +21,8 @@ class Standalone:
         self.services = yaml.safe_load((checkout / "docker-compose.yml").read_text())["services"]
         self.environment = os.environ if COMPOSE_MASTER else environment
         self.environment = self.environment | {"HOME": UNWRITABLE_HOME, "TMPDIR": str(folder)}
+        # These JVMs end too soon to repay the optimising compiler.
+        self.environment["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
         for name in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
             self.environment.pop(name, None)
         self.words = {
@@ -90,6 +92,7 @@ def test_a_cluster_with_no_writable_home_forecasts_as_local_mode_does(standalone
         assert any("Finished task" in log.read_text() for log in (standalone.folder / worker).rglob("stderr"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(COMPOSE_MASTER is not None, reason="a container cannot kill its neighbour")
 def test_a_worker_killed_in_training_changes_nothing(standalone, example, tmp_path, wait_until):
     job = standalone.submit(example, tmp_path)

@@ -9,7 +9,7 @@ import pytest
 
 from airspark.cluster.dispatch import Cluster
 
-# Each failure costs a whole night. One loop writes all published files, so a few stand for the rest.
+# Each failure costs a whole night. All published files are written alike, so a few stand for the rest.
 SAMPLES = ("forecast.csv", "report.html", "scores.csv")
 
 
